@@ -1,0 +1,1 @@
+"""Bookkeeping in MongoDB: definitions, versions, leases and runs; the embedded server."""

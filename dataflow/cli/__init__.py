@@ -1,0 +1,1 @@
+"""The `dataflow` command: parse, call the public interface, render."""

@@ -1,0 +1,1 @@
+"""Planning and running. Knows shapes and datasets, not node classes."""

@@ -1,0 +1,1 @@
+"""Values, field paths, `where` and schemas. No I/O."""

@@ -1,0 +1,90 @@
+"""What a record is, and when two values are the same."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Hashable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from bson import ObjectId
+
+Record = dict[str, Any]
+
+TYPE_NAMES: dict[type, str] = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "float",
+    Decimal: "decimal",
+    str: "string",
+    bytes: "binary",
+    datetime: "datetime",
+    date: "date",
+    UUID: "uuid",
+    ObjectId: "objectid",
+    list: "list",
+    dict: "dict",
+}
+NUMBERS = frozenset({"integer", "float", "decimal"})
+_OWN_KEY = frozenset({int, str, type(None)})
+
+_short = reprlib.Repr()
+_short.maxdict, _short.maxlist, _short.maxstring, _short.maxother = 20, 10, 200, 200
+
+
+def type_name(kind: type) -> str:
+    """The name that schemas and messages give a Python type."""
+    return next((TYPE_NAMES[base] for base in kind.__mro__ if base in TYPE_NAMES), kind.__name__)
+
+
+def family(kind: type) -> str:
+    """Values compare only within a family. All numbers are one, and so are dates and datetimes."""
+    name = type_name(kind)
+    return "number" if name in NUMBERS else "datetime" if name == "date" else name
+
+
+def as_utc(moment: date) -> datetime:
+    """An aware datetime in UTC. A naive one is taken as UTC, and a date as its midnight."""
+    if not isinstance(moment, datetime):
+        return datetime(moment.year, moment.month, moment.day, tzinfo=UTC)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def from_numpy(value: Any) -> Any:
+    """The Python value of a NumPy scalar or array. Any other value comes back as it is."""
+    if type(value).__module__ != "numpy":
+        return value
+    if value.dtype.kind in "mM":  # in nanoseconds, these would come out as bare integers
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    return value.tolist()
+
+
+def key_of(value: Any) -> Hashable:
+    """A hashable stand-in, equal exactly for equal values: 1 equals 1.0, but not "1" or True."""
+    if type(value) in _OWN_KEY:
+        return value
+    value = from_numpy(value)
+    if isinstance(value, bool):
+        return ("boolean", int(value))
+    if isinstance(value, float | Decimal):
+        return value if value == value else ("nan",)
+    if isinstance(value, date):
+        return as_utc(value)
+    if isinstance(value, list | tuple):
+        return ("list", *map(key_of, value))
+    if isinstance(value, dict):
+        return ("dict", *((name, key_of(value[name])) for name in sorted(value)))
+    return value if isinstance(value, Hashable) else (type(value).__name__, repr(value))
+
+
+def keys_of(values: list[Any]) -> list[Hashable]:
+    """`key_of` for each value, with no work for the usual keys."""
+    return values if set(map(type, values)) <= _OWN_KEY else list(map(key_of, values))
+
+
+def show(value: Any) -> str:
+    """A value, cut short enough for a message."""
+    return _short.repr(value)

@@ -1,0 +1,155 @@
+"""Projects, settings and secrets: from the environment first, then from `dataflow.toml`."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from dataflow.errors import UsageError, did_you_mean
+
+FILE_NAME = "dataflow.toml"
+_KEYS = ("home", "url", "postgresql_url", "mysql_url", "mongod")
+_TABLES = {"connections": "CONNECTION", "secrets": "SECRET"}
+_CREDENTIALS = re.compile(r"(?<=://)([^:/@\s]*):(\S*)@")
+_SECRET_OPTION = re.compile(r"(?i)([?&]\w*(?:password|token|secret|properties)\w*=)[^&\s]*")
+_SHORTEST_MASKED = 4  # masking a shorter secret would garble ordinary words, and so give it away
+
+
+@dataclass(frozen=True)
+class Project:
+    """Where the settings come from. `folder` is None outside any project."""
+
+    folder: Path | None
+    url: str | None = field(default=None, repr=False)
+
+    @property
+    def file(self) -> Path:
+        return (self.folder or _user_home()) / FILE_NAME
+
+    @property
+    def home(self) -> Path:
+        """The folder for the embedded server's data and the caches."""
+        return self.path("HOME") or (self.folder / ".dataflow" if self.folder else _user_home())
+
+    def get(self, name: str) -> str | None:
+        """The setting `DATAFLOW_<name>`, or None."""
+        if name == "URL" and self.url:
+            return self.url
+        return os.environ.get(f"DATAFLOW_{_normal(name)}") or self._from_file().get(_normal(name))
+
+    def path(self, name: str) -> Path | None:
+        """A setting that is a path. One from the file is relative to the file."""
+        value = self.get(name)
+        if not value:
+            return None
+        base = _start if os.environ.get(f"DATAFLOW_{name}") else self.file.parent
+        return (base / Path(value).expanduser()).resolve()
+
+    def secrets(self) -> set[str]:
+        """Every secret, and every password in a URL, that the settings hold."""
+        settings = [*self._from_file().items(), ("URL", self.url or "")]
+        settings += [(key[9:], value) for key, value in os.environ.items() if key.startswith("DATAFLOW_")]
+        found = {value for name, value in settings if name.startswith("SECRET_")}
+        for _, value in settings:
+            if match := _CREDENTIALS.search(value):
+                found |= {match[2], unquote(match[2])}
+        return found - {""}
+
+    def _from_file(self) -> dict[str, str]:
+        try:
+            return _flatten(tomllib.loads(self.file.read_text("utf-8-sig")))
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{self.file}: {error}") from None
+
+
+_start = Path(os.path.realpath(os.curdir))
+_connected: str | None = None
+_pinned: Project | None = None
+
+
+def project() -> Project:
+    """The project in force: that of the nearest `dataflow.toml` that the user owns, at or above the working folder."""
+    if _pinned:
+        return _pinned
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        file = folder / FILE_NAME
+        if os.path.isfile(file) and file.stat().st_uid == os.geteuid() and folder != _user_home():
+            return Project(folder, _connected)
+    return Project(None, _connected)
+
+
+@contextmanager
+def pinned(chosen: Project) -> Iterator[None]:
+    """Keeps to one project while users' code runs in other folders."""
+    global _pinned
+    before, _pinned = _pinned, chosen
+    try:
+        yield
+    finally:
+        _pinned = before
+
+
+def connect(url: str | None) -> None:
+    """Uses the MongoDB server at `url` as the catalog from now on. None goes back to the settings."""
+    global _connected
+    if not _pinned:  # a module that is loaded during a run must not move that run
+        _connected = url
+
+
+def secret(name: str) -> str:
+    """The secret `name`, read now from `DATAFLOW_SECRET_<NAME>` or from `[secrets]` in `dataflow.toml`."""
+    return named_setting("secrets", name)
+
+
+def named_setting(table: str, name: str) -> str:
+    """One entry of `[secrets]` or `[connections]`, or an error that says where to put it."""
+    key = f"{_TABLES[table]}_{_normal(name)}"
+    value = project().get(key)
+    if value is None:
+        raise UsageError(
+            f'the {table[:-1]} "{name}" is not set. Set DATAFLOW_{key}, '
+            f'or put {name} = "..." under [{table}] in {project().file}.'
+        )
+    return value
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords of its URLs, and without any secret of the settings."""
+    text = _SECRET_OPTION.sub(r"\1***", _CREDENTIALS.sub(r"\1:***@", text))
+    for value in sorted(project().secrets(), key=len, reverse=True):
+        if len(value) >= _SHORTEST_MASKED:
+            text = text.replace(value, "***").replace(repr(value)[1:-1], "***")
+    return text
+
+
+def _user_home() -> Path:
+    return Path.home() / ".dataflow"
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"\W", "_", name).upper()
+
+
+def _flatten(document: dict[str, Any]) -> dict[str, str]:
+    settings = {}
+    for key, value in document.items():
+        if key in _TABLES and isinstance(value, dict):
+            settings |= {f"{_TABLES[key]}_{_normal(name)}": str(entry) for name, entry in value.items()}
+        elif key in _KEYS and isinstance(value, str):
+            settings[key.upper()] = value
+        elif key in _KEYS or key in _TABLES:
+            raise ValueError(f'"{key}" must be {"a table" if key in _TABLES else "quoted text"}.')
+        else:
+            known = [*_KEYS, *_TABLES]
+            raise ValueError(f'"{key}" is not a setting.{did_you_mean(key, known)} Settings: {", ".join(known)}.')
+    return settings
