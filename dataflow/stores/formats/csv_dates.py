@@ -1,0 +1,103 @@
+"""Dates and times as people write them: 2024-01-31, 31/01/2024 10:20, Jan 31, 2024."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+
+from dataflow.records.values import as_utc
+
+# Not from `calendar`, whose names follow the locale.
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: str(number) for number, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_SECONDS = r":[0-9]{2}(?:[.,][0-9]{1,6}0*)?"  # a datetime holds nothing finer
+_ZONE = r"Z|[-+][0-9]{2}(?::?[0-9]{2})?"
+_is_iso = re.compile(
+    rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[T ][0-9]{{2}}:[0-9]{{2}}(?:{_SECONDS})?(?:{_ZONE})?)?"
+).fullmatch
+_split = re.compile(
+    rf"(?P<day>[0-9A-Za-z ,./-]{{6,20}}?)(?:(?:T|,? +)(?P<hour>[0-9]{{1,2}})(?P<rest>:[0-9]{{2}}(?:{_SECONDS})?)"
+    rf"\s?(?P<half>[AaPp][Mm])? ?(?:UTC|GMT)?(?P<zone>{_ZONE})?)?"
+).fullmatch
+depends_on_order = re.compile(r"([0-9]{1,2})[-/.](?!\1[-/.][0-9]{4})[0-9]").match
+has_short_year = re.compile(r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}(?![0-9])").match
+_DAYS = [  # each with the order of its parts, where the spelling tells it
+    (re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})"), "ymd"),
+    (re.compile(r"([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})"), None),
+    (re.compile(r"([0-9]{1,2})/([0-9]{1,2})/([0-9]{2})"), None),
+    (re.compile(r"([0-9]{1,2})[- ]([A-Za-z]{3,9})[- ]([0-9]{4})"), "dmy"),
+    (re.compile(r"([A-Za-z]{3,9})\.? ([0-9]{1,2}),? ([0-9]{4})"), "mdy"),
+]
+
+
+class Dates:
+    """What a column's cells are when read as dates with one `order` of day, month and year."""
+
+    def __init__(self, order: str, declared: str | None = None) -> None:
+        self.choice = order
+        self.type = declared or "date"
+        self.plain = True  # whether every cell is ISO 8601, to which the order makes no difference
+        self._declared = declared is not None
+
+    def misfits(self, cells: frozenset[str]) -> list[str]:
+        """Takes in more cells, and returns those that are no such date."""
+        kind = _iso_type(cells)
+        if kind == "datetime" and not self._declared:
+            self.type = kind
+        return [] if kind in ("date", self.type) else [cell for cell in cells if not self._take(cell)]
+
+    def parser(self) -> Callable[[str], object]:
+        """Reads any cell that was taken in."""
+        if self.type == "date":
+            return date.fromisoformat if self.plain else lambda cell: self._moment(cell).date()
+        return (lambda cell: as_utc(datetime.fromisoformat(cell))) if self.plain else self._moment
+
+    def _take(self, cell: str) -> bool:
+        try:
+            moment = self._moment(cell)
+        except (ValueError, OverflowError):
+            return False
+        timed = ":" in cell
+        if timed and self._declared and self.type == "date":
+            self.plain = False
+            return moment == as_utc(moment.date())
+        self.type = "datetime" if timed else self.type
+        self.plain &= bool(_is_iso(cell))
+        return True
+
+    def _moment(self, cell: str) -> datetime:
+        if not (parts := _split(cell)):
+            raise ValueError(cell)
+        iso = _iso_day(parts["day"], self.choice)
+        if parts["hour"]:
+            hour = int(parts["hour"])
+            if parts["half"]:
+                if hour > 12:
+                    raise ValueError(cell)
+                hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
+            iso += f"T{hour:02}{parts['rest']}{parts['zone'] or ''}"
+        return as_utc(datetime.fromisoformat(iso))
+
+
+@lru_cache(maxsize=1)  # each order asks about the same cells
+def _iso_type(cells: frozenset[str]) -> str | None:
+    """The type of the cells, if all are ISO 8601 and too far from the calendar's ends to overflow in UTC."""
+    with suppress(ValueError):  # as for 30 February
+        if all(map(_is_iso, cells)) and all(1 < moment.year < 9999 for moment in map(datetime.fromisoformat, cells)):
+            return "datetime" if max(map(len, cells), default=0) > len("2024-01-31") else "date"
+    return None
+
+
+@lru_cache(maxsize=2**14)
+def _iso_day(text: str, order: str) -> str:
+    for pattern, own_order in _DAYS:
+        if match := pattern.fullmatch(text):
+            part = dict(zip(own_order or order, match.groups(), strict=True))
+            year = part["y"]
+            if len(year) == 2:
+                year = ("19" if year >= "69" else "20") + year  # as POSIX does
+            return f"{year}-{_MONTHS.get(part['m'].lower(), part['m']):0>2}-{part['d']:0>2}"
+    raise ValueError(text)

@@ -1,0 +1,142 @@
+"""Values as MongoDB Extended JSON: plain JSON, with a wrapper such as {"$oid": ...} for what JSON lacks."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64decode, b64encode
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+from uuid import UUID
+
+from bson import ObjectId
+from bson.errors import InvalidId
+
+from dataflow.errors import DataError
+from dataflow.records.values import as_utc, from_numpy, show
+
+MAX_DEPTH = 200  # twice MongoDB's limit
+TOO_DEEP = f"a value is nested more than {MAX_DEPTH} levels deep. Flatten it."
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PLAIN = frozenset({str, int, bool, type(None)})
+
+
+def to_json(value: Any) -> str:
+    """One line of JSON, from which `from_json` gives the value back. A date comes back as its midnight in UTC."""
+    return _encode(_wrap(value, MAX_DEPTH))
+
+
+def from_json(text: str) -> Any:
+    """The value that JSON or Extended JSON spells, in the relaxed, canonical or legacy form."""
+    try:
+        value = DECODER.decode(text)
+    except RecursionError:
+        raise DataError(TOO_DEEP) from None
+    except ValueError as error:
+        raise DataError(f"{show(text)} is not JSON: {error}.") from None
+    check_depth(value, text, 0, len(text))
+    return value
+
+
+def check_depth(value: Any, text: str, start: int, end: int) -> None:
+    """Refuses a value past `MAX_DEPTH`. `text[start:end]` is its JSON, which spares nearly all values the walk."""
+    if end - start > 2 * MAX_DEPTH and text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH:
+        level = [value] if type(value) in (dict, list) else []
+        for _ in range(MAX_DEPTH):
+            inside = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
+            level = [item for item in inside if type(item) in (dict, list)]
+        if level:
+            raise DataError(TOO_DEEP)
+
+
+def iso_text(moment: date) -> str:
+    """A moment in UTC, as 2024-01-31T10:20:30Z."""
+    return as_utc(moment).isoformat()[:-6] + "Z"
+
+
+def _wrap(value: Any, room: int) -> Any:
+    if isinstance(value, float):
+        return value if isfinite(value) else {"$numberDouble": json.dumps(value)}
+    if isinstance(value, dict | list | tuple):
+        if not room:
+            raise DataError(TOO_DEEP)
+        if not isinstance(value, dict):
+            return [item if type(item) in _PLAIN else _wrap(item, room - 1) for item in value]
+        try:
+            names = "".join(value)
+        except TypeError:
+            raise DataError(f"{show(value)} has a key that is not text, which JSON would change. Use str().") from None
+        wrapped = {name: item if type(item) in _PLAIN else _wrap(item, room - 1) for name, item in value.items()}
+        # Extended JSON has no way to say that a dict only looks like a wrapper, so this one is our own.
+        return {"$dict": list(wrapped.items())} if "$" in names and tuple(value) in _UNWRAP else wrapped
+    for kind in type(value).__mro__:
+        if kind in _WRAP:
+            return _WRAP[kind](value)
+    if type(plain := from_numpy(value)) is not type(value):
+        return _wrap(plain, room)
+    raise DataError(f"{show(value)} is a {type(value).__name__}, which a file cannot hold. Convert it first.")
+
+
+_WRAP: dict[type, Callable[[Any], Any]] = {
+    **dict.fromkeys(_PLAIN, lambda value: value),
+    date: lambda value: {"$date": iso_text(value)},
+    Decimal: lambda value: {"$numberDecimal": str(value)},
+    bytes: lambda value: {"$binary": {"base64": b64encode(value).decode(), "subType": "00"}},
+    UUID: lambda value: {"$uuid": str(value)},
+    ObjectId: lambda value: {"$oid": str(value)},
+}
+
+
+def _moment(value: Any) -> datetime:
+    if type(value) in (int, float):
+        return _EPOCH + timedelta(milliseconds=value)
+    return as_utc(datetime.fromisoformat(value))
+
+
+def _binary(text: str, subtype: str | int) -> bytes | UUID:
+    data = b64decode(text, validate=True)
+    return UUID(bytes=data) if int(str(subtype), 16) == 4 else data
+
+
+# By the keys of the wrapper. One for a type that records lack, such as $timestamp, stays a dict.
+_UNWRAP: dict[tuple[str, ...], Callable[..., Any]] = {
+    ("$oid",): lambda value: ObjectId(str(value)),
+    ("$date",): _moment,
+    ("$numberInt",): lambda value: int(str(value)),
+    ("$numberLong",): lambda value: int(str(value)),
+    ("$numberDouble",): lambda value: float(str(value)),
+    ("$numberDecimal",): lambda value: Decimal(str(value)),
+    ("$uuid",): lambda value: UUID(str(value)),
+    ("$binary",): lambda value: _binary(value["base64"], value["subType"]),
+    ("$binary", "$type"): _binary,
+    ("$type", "$binary"): lambda subtype, text: _binary(text, subtype),
+    ("$symbol",): lambda value: value + "",
+    ("$undefined",): lambda value: {True: None}[value],
+    ("$dict",): lambda pairs: _distinct([(name + "", value) for name, value in pairs]),
+}
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        values = [value for key, value in pairs if key == name]
+        raise DataError(f'an object repeats the key "{name}", with the values {show(values)}. Rename or remove one.')
+    return fields
+
+
+def _unwrap(pairs: list[tuple[str, Any]]) -> Any:
+    fields = _distinct(pairs)
+    if len(fields) > 2 or (unwrap := _UNWRAP.get(tuple(fields))) is None:
+        return fields
+    try:
+        return unwrap(*fields.values())
+    except (ValueError, TypeError, KeyError, ArithmeticError, InvalidId):
+        raise DataError(f"{show(fields)} is not valid Extended JSON. Correct the value, or rename its key.") from None
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_unwrap)
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode

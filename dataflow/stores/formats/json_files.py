@@ -1,0 +1,154 @@
+"""JSON files: an array of objects, or objects one after another."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import IO
+
+from dataflow.errors import DataError
+from dataflow.records.values import Record, show
+from dataflow.stores.formats import text
+from dataflow.stores.formats.extended_json import DECODER, TOO_DEEP, check_depth, to_json
+from dataflow.stores.formats.packing import Batches, Source
+
+_next_token = re.compile(r"[^ \t\r\n]").search
+_LONGEST_TOKEN = 16  # an error this near the end of the buffer may be only a token cut in two
+
+
+def read(source: Source, encoding: str | None = None) -> Iterator[Record]:
+    """The objects of the file, however they are spread over lines."""
+    with closing(text.blocks(source, encoding)) as blocks:
+        scanner = _Scanner(blocks)
+        if not scanner.skip("["):
+            while scanner.peek():
+                yield scanner.record()
+            return
+        while not scanner.skip("]"):
+            yield scanner.record()
+            if not scanner.skip(",") and scanner.peek() != "]":
+                raise scanner.unexpected('"," or "]"')
+        if scanner.peek():
+            raise scanner.unexpected("nothing after the array")
+
+
+class _Scanner:
+    """Walks through JSON text, and holds little more of it than one record."""
+
+    def __init__(self, blocks: Iterator[str]) -> None:
+        self._blocks = blocks
+        self._buffer = ""
+        self._at = 0
+        self._lines_dropped = 0
+
+    def peek(self) -> str:
+        """The next character that is not white space. Empty at the end."""
+        while not (token := _next_token(self._buffer, self._at)):
+            self._at = len(self._buffer)
+            if not self._extend():
+                return ""
+        self._at = token.start()
+        return token[0]
+
+    def skip(self, token: str) -> bool:
+        found = self.peek() == token
+        self._at += found
+        return found
+
+    def record(self) -> Record:
+        if self.peek() != "{":
+            raise self.unexpected("an object")
+        while True:
+            try:
+                record, end = DECODER.raw_decode(self._buffer, self._at)
+                check_depth(record, self._buffer, self._at, end)
+            except json.JSONDecodeError as error:
+                cut = len(self._buffer) - error.pos < _LONGEST_TOKEN or error.msg.startswith("Unterminated")
+                if cut and self._extend():
+                    continue
+                self._at = error.pos
+                raise DataError(
+                    f"line {self._line()}: invalid JSON at {self._excerpt()} ({error.msg.removesuffix(' at')}). "
+                    "Correct it, or export the file again."
+                ) from None
+            except RecursionError:
+                raise DataError(f"line {self._line()}: {TOO_DEEP}") from None
+            except (DataError, ValueError) as error:
+                raise DataError(f"line {self._line()}: {error}") from None
+            if type(record) is not dict:
+                raise self.unexpected("an object with fields")
+            self._at = end
+            return record
+
+    def unexpected(self, wanted: str) -> DataError:
+        return DataError(
+            f"line {self._line()}: expected {wanted}, but found {self._excerpt()}. "
+            "The file must be an array of objects, or hold one object a line, with no comments."
+        )
+
+    def _extend(self) -> bool:
+        """Doubles the unread text, so that a long record is parsed only a few times. False at the end."""
+        pieces = [self._buffer[self._at :]]
+        missing = unread = len(pieces[0])
+        if unread > text.MAX_RECORD_CHARACTERS:
+            raise text.too_long(self._line())
+        while missing >= 0 and (block := next(self._blocks, "")):
+            pieces.append(block)
+            missing -= len(block)
+        if len(pieces) > 1:
+            self._lines_dropped = self._line() - 1
+            self._buffer, self._at = "".join(pieces), 0
+        return len(pieces) > 1
+
+    def _line(self) -> int:
+        return self._lines_dropped + self._buffer.count("\n", 0, self._at) + 1
+
+    def _excerpt(self) -> str:
+        excerpt = self._buffer[self._at : self._at + 40].strip().partition("\n")[0]
+        return show(excerpt) if excerpt else "the end of the file"
+
+
+def write_lines(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+    """Writes one object a line."""
+    count = 0
+    for lines in _encoded(read, fields):
+        stream.write(b"\n".join(lines) + b"\n")
+        count += len(lines)
+    return count
+
+
+def write_array(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+    """Writes one array, with an object on each line."""
+    count = 0
+    for lines in _encoded(read, fields):
+        stream.write((b",\n" if count else b"[\n") + b",\n".join(lines))
+        count += len(lines)
+    stream.write(b"\n]\n" if count else b"[]\n")
+    return count
+
+
+def _encoded(read: Batches, fields: Sequence[str] | None) -> Iterator[list[bytes]]:
+    number = 0
+    for batch in filter(None, read()):
+        lines = []
+        for record in batch:
+            number += 1
+            if fields is not None:
+                record = {name: record[name] for name in fields if name in record}
+            try:
+                # UTF-8 cannot hold half a surrogate pair, and Python's escape for one is also JSON's.
+                lines.append(to_json(record).encode("utf-8", "backslashreplace"))
+            except DataError as error:
+                raise DataError(f"record {number}{_bad_field(record)}: {error}") from None
+        yield lines
+
+
+def _bad_field(record: Record) -> str:
+    for name, value in record.items():
+        try:
+            to_json({name: value})
+        except DataError:
+            return f', field "{name}"'
+    return ""

@@ -1,0 +1,131 @@
+"""The bytes of a file, whether it is plain, gzipped or zipped."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import shutil
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+from uuid import uuid4
+
+from dataflow.errors import DataError, UsageError
+from dataflow.records.values import Record
+
+Batches = Callable[[], Iterable[list[Record]]]
+
+# A packed file is refused only past both. Real data packs 5 to 50 times.
+MAX_UNPACKED_BYTES = 2**30
+MAX_PACKING_RATIO = 200
+_BEST_DEFLATE_RATIO = 1032
+_DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
+
+
+def unpacked_name(path: Path) -> str:
+    """The file's name without .gz or .zip."""
+    return path.stem if path.suffix.lower() in (".gz", ".zip") else path.name
+
+
+class Source:
+    """A file that can be read any number of times. `name` is the name that tells its format."""
+
+    def __init__(self, path: Path) -> None:
+        if not os.path.isfile(path):
+            problem = "is not a regular file" if os.path.exists(path) else "does not exist"
+            raise UsageError(f"{path.absolute()} {problem}. Give the path of a file.")
+        self.path = path
+        self.name = unpacked_name(path)
+        self._packing = path.suffix.lower()
+        size = path.stat().st_size
+        limit = max(MAX_UNPACKED_BYTES, size * MAX_PACKING_RATIO)
+        unpacked = 0
+        try:
+            if self._packing == ".zip":
+                with _reading(), zipfile.ZipFile(path) as archive:
+                    self._member = _only_file(archive)
+                unpacked = self._member.file_size
+                self.name = self._member.filename if Path(self._member.filename).suffix else self.name
+            elif self._packing == ".gz" and size * _BEST_DEFLATE_RATIO > limit:
+                with self.open() as stream:  # gzip records no size that can be trusted
+                    while unpacked <= limit and (block := stream.read(2**20)):
+                        unpacked += len(block)
+        except (DataError, UsageError) as error:
+            raise type(error)(f"{path}: {error}") from error.__cause__
+        if unpacked > limit:
+            raise DataError(f"{path} unpacks to more than {limit:,} bytes. If you trust it, unpack it first.")
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The unpacked bytes, as a seekable stream."""
+        with _reading(), ExitStack() as stack:
+            stream: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            if self._packing == ".gz":
+                stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
+            elif self._packing == ".zip":
+                stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(stream)).open(self._member))
+            yield stream
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGED as error:
+        raise DataError(f"it cannot be unpacked ({error}). Fetch it again, or correct its suffix.") from error
+    except OSError as error:
+        raise UsageError(f"it cannot be read: {error.strerror or error}.") from error
+
+
+def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    # macOS adds hidden companions to every archive that it makes.
+    files = [f for f in archive.infolist() if not f.is_dir() and not PurePosixPath(f.filename).name.startswith(".")]
+    if len(files) != 1:
+        names = [file.filename for file in files[:5]]
+        raise DataError(f"the archive holds {len(files)} files {names}, not one. Unpack it and import each file.")
+    if files[0].flag_bits & 1 or files[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DataError("the archive is encrypted, or packed by another method than deflate. Unpack it first.")
+    return files[0]
+
+
+@contextmanager
+def publish(path: Path) -> Iterator[IO[bytes]]:
+    """A stream whose bytes, packed as the suffix says, become the file only if the block succeeds."""
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the file
+    if os.path.exists(target) and not target.is_file():
+        raise UsageError(f"{path} is not a regular file. Give the path of a file.")
+    if not os.path.isdir(target.parent):
+        raise UsageError(f"{path}: the folder {target.parent} does not exist. Create it first.")
+    aside = target.with_name(f".dataflow-{uuid4().hex}.tmp")
+    try:
+        with ExitStack() as stack:
+            file = aside.open("xb")
+            stack.callback(aside.unlink, missing_ok=True)
+            with file:
+                if target.exists():
+                    shutil.copymode(target, aside)
+                with _packed(file, path) as stream:
+                    yield stream
+                file.flush()
+                os.fsync(file.fileno())
+            aside.replace(target)
+    except OSError as error:
+        raise UsageError(f"{path} was not written: {error}.") from error
+
+
+@contextmanager
+def _packed(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
+    if path.suffix.lower() == ".gz":
+        with gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+            yield cast(IO[bytes], packed)
+    elif path.suffix.lower() == ".zip":
+        member = zipfile.ZipInfo(path.stem, time.localtime()[:6])
+        member.compress_type = zipfile.ZIP_DEFLATED
+        with zipfile.ZipFile(file, "w") as archive, archive.open(member, "w", force_zip64=True) as stream:
+            yield stream
+    else:
+        yield file

@@ -1,0 +1,64 @@
+"""A file's bytes as text."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import json
+from collections.abc import Generator
+
+from dataflow.errors import DataError, UsageError
+from dataflow.stores.formats.packing import Source
+
+MAX_RECORD_CHARACTERS = 2**26  # four times what MongoDB can hold
+_BLOCK = 2**16
+
+
+def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
+    """The text in short pieces, with its line ends as they are and no byte-order mark.
+
+    Without `encoding` it must be UTF-8, UTF-16 or UTF-32. Any other is only suggested, never assumed: a guess
+    takes "São" in cp1252 for "Săo", and even valid UTF-8 for something else.
+    """
+    with source.open() as stream:
+        data = stream.read(_BLOCK)
+        encoding = encoding or json.detect_encoding(data)
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except (LookupError, TypeError):
+            raise UsageError(f'encoding={encoding!r} is unknown. Use a name such as "utf-8" or "cp1252".') from None
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line, mark = 1, "\ufeff"
+        while True:
+            try:
+                block = decoder.decode(data, final=not data).removeprefix(mark)
+            except UnicodeError as error:
+                raise _undecodable(error, encoding, data, line) from None
+            if block:
+                yield block
+            if not data:
+                return
+            data, line, mark = stream.read(_BLOCK), line + block.count("\n"), ""
+
+
+def _undecodable(error: UnicodeError, encoding: str, data: bytes, line: int) -> DataError:
+    from charset_normalizer import from_bytes
+
+    found = data[:20]
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object.count(b"\n", 0, error.start)
+        found = error.object[max(error.start - 10, 0) : error.end + 10]
+    guess = from_bytes(data.rpartition(b"\n")[0] or data).best()
+    hint = f' The bytes also fit "{guess.encoding}".' if guess and guess.encoding != "cp1252" else ""
+    return DataError(
+        f"line {line}: {found!r} is not {encoding} text. Save the file as UTF-8, or pass its encoding: "
+        f'Excel in Western Europe and the Americas uses encoding="cp1252".{hint}'
+    )
+
+
+def too_long(line: int) -> DataError:
+    """The error for a record that is past the limit."""
+    return DataError(
+        f"line {line}: a record is longer than {MAX_RECORD_CHARACTERS:,} characters. "
+        "Split it, or look for a quote that is never closed."
+    )
