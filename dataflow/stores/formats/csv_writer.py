@@ -50,6 +50,7 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
     if fields is None:
         fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(read()))))
     speller = _Speller()
+    empty = separator * (len(fields) - 1)
     count = 0
     if fields:
         stream.write(separator.join(map(speller.cell, fields)) + "\n")
@@ -57,8 +58,9 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
         if not fields:
             raise DataError("the records have no fields, so CSV cannot hold them. Export them as JSON.")
         columns = [speller.column(name, [record.get(name) for record in batch], count) for name in fields]
-        # A blank line would not be read as a record.
-        stream.write("".join([(separator.join(row) or '""') + "\n" for row in zip(*columns, strict=True)]))
+        lines = map(separator.join, zip(*columns, strict=True))
+        # The quotes tell a record of nulls from the empty rows that spreadsheets leave, which an import skips.
+        stream.write("\n".join(['""' + line if line == empty else line for line in lines]) + "\n")
         count += len(batch)
     if speller.guarded:
         log.warning(

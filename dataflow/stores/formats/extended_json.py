@@ -81,7 +81,7 @@ def _wrap(value: Any, room: int) -> Any:
 
 
 _WRAP: dict[type, Callable[[Any], Any]] = {
-    **dict.fromkeys(_PLAIN, lambda value: value),
+    **dict.fromkeys([str, int, type(None)], lambda value: value),
     date: lambda value: {"$date": iso_text(value)},
     Decimal: lambda value: {"$numberDecimal": str(value)},
     bytes: lambda value: {"$binary": {"base64": b64encode(value).decode(), "subType": "00"}},
