@@ -88,7 +88,7 @@ class Table:
             )
             try:
                 next(reader, None)
-                line = first + reader.line_num
+                line, characters = first + reader.line_num, 0
                 for row in reader:
                     if (
                         (len(row) == width and row[0].strip())

@@ -134,6 +134,7 @@ def test_a_wrong_option_is_refused(load, options, message):
     ("content", "message"),
     [
         ("price\n1.5\n2\nn/a\n", "line 4, column \"price\": 'n/a' is no float, so the whole column is text"),
+        ("price\nUSD\n1.5\n2\n", "line 2, column \"price\": 'USD' is no float"),
         ("a,b\n1\n2,3\n", "1 row(s) have fewer cells"),
         ("1,2.5\n3,4.5\n", "line 1 looks like data"),
         ("Sales\n\na,b\n1,2\n", "the header is on line 3"),
