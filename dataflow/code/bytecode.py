@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dis
+import sys
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import blake2b
 from types import CodeType
 from typing import Any
@@ -12,7 +14,7 @@ _CONSTANTS, _JUMPS, _NAMES = set(dis.hasconst), set(dis.hasjrel), set(dis.hasnam
 _VARIABLES = {*dis.haslocal, *dis.hasfree}
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_FLAGGED = {"LOAD_GLOBAL": 1, "LOAD_SUPER_ATTR": 2, "LOAD_ATTR": 0 if "LOAD_METHOD" in dis.opmap else 1}
+_FLAGGED = {"LOAD_GLOBAL": 1, "LOAD_SUPER_ATTR": 2, "LOAD_ATTR": int(sys.version_info >= (3, 12))}
 # Python 3.13 fuses these pairs only when both stand on one line.
 _FUSED = {f"{a}_FAST_{b}_FAST": (f"{a}_FAST", f"{b}_FAST") for a in ("LOAD", "STORE") for b in ("LOAD", "STORE")}
 _LAYOUT = (("STORE_NAME", "__doc__"), ("STORE_NAME", "__firstlineno__"))
@@ -30,6 +32,7 @@ class Summary:
     imports: list[tuple[str, int, tuple[str, ...], str]] = field(default_factory=list)  # module, level, from, as
 
 
+@lru_cache(maxsize=4096)
 def summarize(code: CodeType) -> Summary:
     """The summary of a code object, with the code that is nested in it."""
     summary = Summary()

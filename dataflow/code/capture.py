@@ -41,7 +41,7 @@ def capture(obj: Any) -> Code:
         code |= {"origin": "module", **path._asdict(), "decorated": bool(decorated)}
     else:
         source = _source(obj)
-        code |= _copy(obj, code["name"], secrets)
+        code |= _copy(obj, code["name"], secrets, _call_sites(obj))
     return {**code, "source": masked(source, secrets)[:_LONGEST_SOURCE] if source else None}
 
 
@@ -50,17 +50,15 @@ def retake(code: Code, obj: Any) -> Code:
 
     A script or module goes on after it defines a node, so the first copy lacks what stands further down, and
     `code["missing"]` names it. Such a copy does not load: take it again, at the latest when the process exits.
+    Call this outside `Loader.inside`, where the modules that `obj` uses are put away.
     """
     if "copy" not in code:
         return code
-    from dataflow.code.copies import take_copy
-
-    pickled, copier = take_copy(without_node(obj), code["name"], known_secrets())
+    taken = _copy(without_node(obj), code["name"], known_secrets(), set())
     # The first record of a file stands: the file may have been edited since this process read it.
     known = {source["file"] for source in code["sources"]}
-    added = record({place for place in copier.places if place[0] not in known}, copied=True)
-    sources = code["sources"] + [source for source in added if source["file"] not in known]
-    return {**code, "copy": pickled, "sources": sources, "imports": sorted(map(list, copier.imports)), "missing": []}
+    sources = code["sources"] + [source for source in taken["sources"] if source["file"] not in known]
+    return {**code, "copy": taken["copy"], "imports": taken["imports"], "sources": sources, "missing": []}
 
 
 def defining_file() -> str | None:
@@ -69,11 +67,11 @@ def defining_file() -> str | None:
     return frame and file_of(frame.f_code, frame.f_globals)
 
 
-def _copy(obj: Any, name: str, secrets: dict[str, str]) -> Code:
+def _copy(obj: Any, name: str, secrets: dict[str, str], call_sites: set[Place]) -> Code:
     from dataflow.code.copies import take_copy
 
     pickled, copier = take_copy(obj, name, secrets)
-    sources = record(copier.places | _call_sites(obj), copied=True)
+    sources = record(copier.places | call_sites, copied=True)
     for source in sources:
         if source["file"] in copier.outdated:
             source.update(hash="", digest="")
@@ -126,7 +124,7 @@ def _source(obj: Any) -> str | None:
         module = sys.modules.get(obj.__module__)
         file = getattr(module, "__file__", None)
         parsed = read_outline(file) if file and not is_installed(file) else None
-        return parsed and parsed.source(obj.__qualname__)
+        return parsed.source(obj.__qualname__) if parsed else None
     try:
         return inspect.getsource(obj)  # a notebook keeps its cells in linecache
     except (OSError, SyntaxError):

@@ -21,7 +21,7 @@ from dataflow.code.bytecode import summarize
 from dataflow.code.imports import fetch, fetch_function
 from dataflow.code.outline import Outline
 from dataflow.code.paths import ImportPath, bound_path
-from dataflow.code.places import Namespace, closure, file_of, is_installed, is_main, is_own
+from dataflow.code.places import Namespace, closure, exporter, file_of, is_installed, is_main, is_own
 from dataflow.code.secrets import leak
 from dataflow.code.sources import Place, read_outline
 from dataflow.errors import CodeError
@@ -51,6 +51,8 @@ class Copier(cloudpickle.Pickler):
         kind = type(obj)
         if obj is os.environ or obj is os.environb:
             return fetch, ("os", None, "environ" if obj is os.environ else "environb")
+        if library := exporter(obj):  # a copy of `random.choice` would repeat its numbers in every run
+            return fetch, (library, None, obj.__name__)
         if kind is _Reference:
             self.imports.add((obj.path.file, obj.path.qualname))
             return fetch, tuple(obj.path)

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import copyreg
+import marshal
 import os
 import pickle
 import sys
 from enum import Enum
 from functools import cached_property
-from importlib.util import find_spec
 from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from dataflow.code import documents
 from dataflow.code.bytecode import Summary, short_hash, summarize
-from dataflow.code.places import Namespace, attribute, closure, file_of, is_installed, is_node, is_own, wrapped
+from dataflow.code.imports import would_be_own
+from dataflow.code.places import (
+    Namespace,
+    attribute,
+    closure,
+    exporter,
+    file_of,
+    is_installed,
+    is_node,
+    is_own,
+    wrapped,
+)
 
 _SCALARS = {type(None), bool, int, float, complex, str, type(...)}
+_CONTAINERS = {tuple, list, dict, set, frozenset}
 _VIEWS: set[type] = {type({}.keys()), type({}.values()), type({}.items())}
 _HANDLES = {"logging", "threading", "queue", "socket", "ssl", "concurrent", "multiprocessing", "asyncio", "weakref"}
 _CLASS_NOISE = {
@@ -24,6 +36,7 @@ _CLASS_NOISE = {
     *("__static_attributes__", "__pydantic_core_schema__", "__pydantic_parent_namespace__"),
 }
 _DEEPEST_INLINE = 30
+_LONG = 20
 
 
 class Description:
@@ -33,8 +46,7 @@ class Description:
         self.obj = obj  # held, so that its id is not used again
         self.digest = ""
         self.children: list[Any] = []
-        self.place: tuple[str, str] | None = None  # the file and top-level name that define it
-        self.members: list[tuple[str, str]] = []  # the same for what it takes from modules
+        self.places: list[tuple[str, str]] = []  # the files and top-level names that it comes from
         self.opaque = False
 
 
@@ -58,31 +70,36 @@ class Fingerprinter:
     def _describe(self, obj: object) -> Description:
         if id(obj) not in self._described:
             description = self._described[id(obj)] = Description(obj)
-            text = self._text(_parts(obj, description), description.children, [])
+            text = self._text(_parts(obj, description), description.children, {})
             description.digest = short_hash(text.encode())
         return self._described[id(obj)]
 
-    def _text(self, value: Any, children: list[Any], parents: list[int]) -> str:
+    def _text(self, value: Any, children: list[Any], seen: dict[int, int], depth: int = 0) -> str:
         kind = type(value)
         if kind in _SCALARS:
             return hex(value) if kind is int else ascii(value)
         if kind in (bytes, bytearray):
             return f"b{short_hash(value)}"
-        if kind in (tuple, list, dict, set, frozenset) and len(parents) < _DEEPEST_INLINE:
-            if id(value) in parents:
-                return f"^{parents.index(id(value))}"
-            parents = [*parents, id(value)]
-            items = value.items() if kind is dict else value
-            if kind in (set, frozenset):
-                items = sorted(value, key=self._rank)
-            return f"{kind.__name__}({','.join([self._text(item, children, parents) for item in items])})"
-        children.append(value.value if kind is _Shared else value)
-        return "_"
+        if kind not in _CONTAINERS or depth > _DEEPEST_INLINE:
+            children.append(value.value if kind is _Shared else value)
+            return "_"
+        if not value:
+            return kind.__name__
+        if kind in (list, dict):
+            if id(value) in seen:
+                return f"^{seen[id(value)]}"
+            seen[id(value)] = len(seen)
+        items = (tuple(value), tuple(value.values())) if kind is dict else value
+        if kind in (set, frozenset):
+            items = sorted(value, key=self._rank)
+        if len(items) > _LONG and _SCALARS.issuperset(map(type, items)):
+            return kind.__name__ + short_hash(marshal.dumps(items, 2))  # later formats vary with reference counts
+        return f"{kind.__name__}({','.join([self._text(item, children, seen, depth + 1) for item in items])})"
 
     def _rank(self, member: object) -> tuple[str, list[str]]:
         """An order for the members of a set that does not depend on hashes."""
         children: list[Any] = []
-        return self._text(member, children, []), [self._describe(child).digest for child in children]
+        return self._text(member, children, {}), [self._describe(child).digest for child in children]
 
 
 class _Shared:
@@ -95,7 +112,7 @@ class _Shared:
 def _parts(obj: Any, description: Description) -> Any:
     """What decides how `obj` behaves."""
     kind = type(obj)
-    if kind in (tuple, list, dict, set, frozenset):
+    if kind in _CONTAINERS:
         return obj
     if kind is FunctionType:
         return _function_parts(obj, description)
@@ -104,14 +121,13 @@ def _parts(obj: Any, description: Description) -> Any:
     if issubclass(kind, ModuleType):
         if not is_own(obj):
             return obj.__name__
-        description.members += [(obj.__file__, "*")] if vars(obj).get("__file__") else []
+        description.places += [(obj.__file__, "*")] if vars(obj).get("__file__") else []
         return _members(vars(obj))
     if kind is CodeType:
         return summarize(obj).digest
     if kind in (MethodType, BuiltinFunctionType) and not isinstance(obj.__self__, ModuleType | None):
-        home = sys.modules.get(type(obj.__self__).__module__)
-        if not is_own(home) and getattr(home, obj.__name__, None) is obj:  # such as random.choice
-            return type(obj.__self__), obj.__name__
+        if library := exporter(obj):
+            return library, obj.__name__
         return getattr(obj, "__func__", obj.__name__), obj.__self__
     if kind in (staticmethod, classmethod):
         return kind, obj.__func__
@@ -163,7 +179,7 @@ def _function_parts(function: FunctionType, description: Description) -> Any:
         made = (closure(function), vars(function)) if "<locals>" in code.co_qualname else None
         return namespace.get("__name__"), code.co_qualname, made
     if namespace.get("__spec__") and (file := file_of(code, namespace)):  # a copy has no spec
-        description.place = file, code.co_qualname.partition(".")[0]
+        description.places.append((file, code.co_qualname.partition(".")[0]))
     summary = summarize(code)
     variables = [(name, namespace[name]) for name in sorted(summary.globals) if name in namespace]
     variables += closure(function).items()
@@ -181,14 +197,14 @@ def _function_parts(function: FunctionType, description: Description) -> Any:
 
 def _used(name: str, value: Any, summary: Summary, user: Description, parents: tuple[ModuleType, ...]) -> Any:
     """As much of a variable as the code can reach: of a module, only the attributes that it names."""
-    if type(value) in (list, dict, set) or (type(value) in (tuple, frozenset) and len(value) > _DEEPEST_INLINE):
+    if type(value) in (list, dict, set) or (type(value) in (tuple, frozenset) and len(value) > _LONG):
         return _Shared(value)
     if name in summary.whole or not is_own(value):
         return value
     if value in parents:
         return None
     names = sorted(vars(value).keys() & {*summary.attributes, "__getattr__"})
-    user.members += [(value.__file__, name) for name in names if vars(value).get("__file__")]
+    user.places += [(value.__file__, name) for name in names if vars(value).get("__file__")]
     return [(name, _used(name, vars(value)[name], summary, user, (*parents, value))) for name in names]
 
 
@@ -201,16 +217,10 @@ def _imported(namespace: Namespace, user: Description, *statement: Any) -> Any:
     module, level, names = statement
     try:
         top = module.partition(".")[0]
-        if not level and top in sys.modules:
-            if not is_own(sys.modules[top]):
-                return None
-        elif not level:
-            spec = find_spec(top)
-            places = spec and (spec.submodule_search_locations or [spec.has_location and spec.origin])
-            if not places or not all(place and not is_installed(place) for place in places):
-                return None
+        if not level and not would_be_own(top):
+            return None
         found = __import__(module, namespace, None, names, level)
-        user.members += [(found.__file__, name) for name in names if found.__file__]
+        user.places += [(found.__file__, name) for name in names if found.__file__]
         return getattr(found, names[0]) if names else found
     except (Exception, SystemExit) as error:  # the function may catch it, or never get there
         return type(error).__name__
@@ -222,7 +232,7 @@ def _class_parts(cls: type, description: Description) -> Any:
     module = sys.modules.get(cls.__module__)
     file = getattr(module, "__file__", None)
     if file and is_own(module) and attribute(module, cls.__qualname__) is cls:
-        description.place = file, cls.__qualname__.partition(".")[0]
+        description.places.append((file, cls.__qualname__.partition(".")[0]))
     written = documents.written_attributes(cls) if documents.is_document_class(cls) else vars(cls)
     names = [name for name in written if name not in _CLASS_NOISE and (name != "__annotations__" or written[name])]
     return cls.__name__, type(cls), cls.__bases__, [(name, written[name]) for name in sorted(names)]

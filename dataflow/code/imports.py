@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from itertools import islice
 from types import CodeType, ModuleType
 from typing import Any
 
 from dataflow.code.places import attribute, is_installed, is_own, root_of, without_node
 
 _libraries: set[str] = set()  # names in sys.modules that need no second look
+_settled = 0, ""  # how many modules, and which last, were left when users' modules were last put away
 
 
 class FreshLoader(SourceFileLoader):
@@ -68,8 +70,10 @@ class Imports:
 
     def put_away(self) -> None:
         """Takes users' modules and the search path out of the process."""
+        global _settled
         self.path = sys.path[:]
         self.modules = {name: sys.modules.pop(name) for name in own_modules()}
+        _settled = len(sys.modules), next(reversed(sys.modules))
 
     def install(self) -> None:
         sys.path[:] = self.path
@@ -80,10 +84,23 @@ class Imports:
 
 def own_modules() -> list[str]:
     """The names of users' modules in sys.modules."""
-    unknown = sys.modules.keys() - _libraries
+    count, last = _settled
+    newest = list(islice(reversed(sys.modules), max(len(sys.modules) - count + 1, 0)))
+    unknown = set(newest if newest[-1:] == [last] else sys.modules) - _libraries
     own = [name for name in unknown if is_own(sys.modules.get(name))]
     _libraries.update(unknown.difference(own))
     return own
+
+
+def would_be_own(name: str) -> bool | None:
+    """Whether a top-level name imports a module of the user's, found without importing it. None if nothing has it."""
+    if name in sys.modules:
+        return is_own(sys.modules[name])
+    spec = find_spec(name)
+    if spec is None:
+        return None
+    folders = spec.submodule_search_locations or ([spec.origin or ""] if spec.has_location else [])
+    return bool(folders) and not any(map(is_installed, folders))
 
 
 def forget_listings() -> None:

@@ -7,19 +7,18 @@ import pickle
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from dataflow import settings
 from dataflow.code.bytecode import short_hash
 from dataflow.code.capture import PYTHON, Code
 from dataflow.code.documents import registry_kept
 from dataflow.code.fingerprint import Fingerprinter
-from dataflow.code.imports import Imports, execute, fetch, forget_listings, from_source, own_modules
+from dataflow.code.imports import Imports, execute, fetch, forget_listings, from_source, own_modules, would_be_own
 from dataflow.code.paths import as_passed
-from dataflow.code.places import attribute, is_installed, is_own, without_node
+from dataflow.code.places import attribute, without_node
 from dataflow.code.sources import Source, edited, record
 from dataflow.errors import CodeError, UsageError
 
@@ -29,9 +28,24 @@ _thread = threading.local()
 _left_by_run_file: set[str] = set()
 
 
-class Fingerprint(NamedTuple):
-    digest: str
-    sources: list[Source]  # for `sources.edited`
+class Fingerprint:
+    """`digest` changes with the code. `sources`, for `sources.edited`, costs a parse, so it is made when first read."""
+
+    def __init__(self, digest: str, sources: list[Source] | Callable[[], list[Source]]) -> None:
+        self.digest = digest
+        self._sources = sources
+
+    @property
+    def sources(self) -> list[Source]:
+        if callable(self._sources):
+            self._sources = self._sources()
+        return self._sources
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.digest, self.sources))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fingerprint, tuple(self)
 
 
 class Loader:
@@ -40,9 +54,8 @@ class Loader:
     def __init__(self) -> None:
         self._imports: dict[tuple[str, ...], Imports] = {}
         self._latest: dict[str, Imports] = {}
-        self._loaded: dict[tuple[Any, ...], Any] = {}
+        self._loaded: dict[tuple[Any, ...], Any] = {}  # modules and copies, or the error from loading them
         self._fingerprints: dict[tuple[Any, ...], Fingerprint] = {}
-        self._failures: dict[tuple[Any, ...], BaseException] = {}
         self._files: dict[Any, Any] = {}
         self._fingerprinter = Fingerprinter()
 
@@ -64,19 +77,17 @@ class Loader:
             key = _key(code)
             if key not in self._loaded:
                 with _entering(imports), _loading():
-                    self._loaded[key] = self._load(code)
-            return self._loaded[key]
+                    self._loaded[key] = _load(code)
+            return _pick(code, self._loaded[key])
 
     def fingerprint(self, code: Code) -> Fingerprint:
         """The fingerprint of the code as loaded. Take it before the code runs and changes its own globals."""
-        key = _key(code)
-        with _lock, self.inside(code["folder"]) if key not in self._fingerprints else nullcontext():
-            obj = self.load(code)
+        with _lock:
+            obj, key = self.load(code), (*_key(code), code.get("qualname"), code.get("decorated"))
             if key not in self._fingerprints:
-                with _loading():
-                    self._fingerprints[key] = self._fingerprint(code, obj)
-        digest, sources = self._fingerprints[key]
-        return Fingerprint(digest, code.get("sources", []) + sources)
+                self._fingerprints[key] = self._fingerprint(code, obj, self._latest[code["folder"]])
+            found = self._fingerprints[key]
+        return Fingerprint(found.digest, lambda: code.get("sources", []) + found.sources)
 
     def _imports_for(self, folder: str, roots: list[str]) -> Imports:
         key = folder, *roots
@@ -96,41 +107,22 @@ class Loader:
             names = ", ".join(f'"{name}"' for name in code["missing"])
             raise CodeError(f"{subject} was taken before {names} had been defined. {_remedy(code)}")
 
-    def _load(self, code: Code) -> Any:
-        module_key = code["folder"], code.get("module"), code["file"]
-        try:
-            if "copy" in code:
-                return pickle.loads(code["copy"])
-            if module_key in self._failures:  # a thousand nodes must not run a broken module a thousand times
-                raise self._failures[module_key]
-            module = fetch(code["module"], code["file"])
-        except (Exception, SystemExit) as error:
-            self._failures[module_key] = error
-            where = "its stored copy" if "copy" in code else code["file"] or code["module"]
-            cause = settings.redact(f"{type(error).__name__}: {error}")
-            raise CodeError(
-                f'"{code["name"]}" cannot be loaded from {where}: {cause}. Fix that, or define the node again.'
-            ) from error
-        value = attribute(module, code["qualname"])
-        if value is None:
-            raise CodeError(
-                f'{code["file"] or code["module"]} no longer defines "{code["qualname"]}". '
-                "Put it back, or define the node again."
-            )
-        return as_passed(value, code["qualname"]) if code["decorated"] else without_node(value)
+    def _fingerprint(self, code: Code, obj: Any, imports: Imports) -> Fingerprint:
+        with _entering(imports), _loading():
+            digest, reached = self._fingerprinter.walk(obj)
 
-    def _fingerprint(self, code: Code, obj: Any) -> Fingerprint:
-        digest, reached = self._fingerprinter.walk(obj)
-        places = {each.place for each in reached if each.place}
-        places |= {place for each in reached for place in each.members}
-        if "copy" in code:
-            places |= {(file, name) for file, name in code["imports"]}
-        elif code["file"]:
-            places.add((code["file"], code["qualname"]))
-        sources = record(places, copied=False)
-        if any(each.opaque for each in reached):  # the statement that made such a value is all there is to see
-            digest = short_hash(" ".join([digest, *sorted(source["digest"] for source in sources)]).encode())
-        return Fingerprint(digest, sources)
+        def sources() -> list[Source]:
+            places = {place for each in reached for place in each.places}
+            places |= {(file, name) for file, name in code.get("imports", ())}
+            if "copy" not in code and code["file"]:
+                places.add((code["file"], code["qualname"]))
+            with _lock, _entering(imports):
+                return record(places, copied=False)
+
+        if not any(each.opaque for each in reached):
+            return Fingerprint(digest, sources)
+        found = sources()  # the statement that made an opaque value is all there is to see of it
+        return Fingerprint(short_hash(" ".join([digest, *sorted(each["digest"] for each in found)]).encode()), found)
 
 
 def is_loading() -> bool:
@@ -160,19 +152,37 @@ def run_file(path: str | os.PathLike[str]) -> None:
 def _module_name(file: str) -> str:
     """The name that a sibling would import the file by, unless a library has that name."""
     stem = os.path.basename(file).removesuffix(".py")
-    if stem.isidentifier() and not stem.startswith("__") and stem not in sys.stdlib_module_names:
-        if stem in sys.modules:
-            is_free = is_own(sys.modules[stem])
-        else:
-            spec = find_spec(stem)
-            is_free = not (spec and spec.origin and is_installed(spec.origin))
-        if is_free:
-            return stem
+    is_plain = stem.isidentifier() and not stem.startswith("__") and stem not in sys.stdlib_module_names
+    if is_plain and would_be_own(stem) is not False:
+        return stem
     return "_file_" + re.sub(r"\W", "_", stem)
 
 
 def _key(code: Code) -> tuple[Any, ...]:
-    return code["folder"], *code["roots"], code.get("copy") or (code["module"], code["file"], code["qualname"])
+    return code["folder"], *code["roots"], code.get("copy") or (code["module"], code["file"])
+
+
+def _load(code: Code) -> Any:
+    """The copy or the module. An error is returned, so that a thousand nodes run a broken module once."""
+    try:
+        return pickle.loads(code["copy"]) if "copy" in code else fetch(code["module"], code["file"])
+    except (Exception, SystemExit) as error:
+        return error
+
+
+def _pick(code: Code, loaded: Any) -> Any:
+    where = "its stored copy" if "copy" in code else code["file"] or code["module"]
+    if isinstance(loaded, BaseException):
+        cause = settings.redact(f"{type(loaded).__name__}: {loaded}")
+        raise CodeError(
+            f'"{code["name"]}" cannot be loaded from {where}: {cause}. Fix that, or define the node again.'
+        ) from loaded
+    if "copy" in code:
+        return loaded
+    value = attribute(loaded, code["qualname"])
+    if value is None:
+        raise CodeError(f'{where} no longer defines "{code["qualname"]}". Put it back, or define the node again.')
+    return as_passed(value, code["qualname"]) if code["decorated"] else without_node(value)
 
 
 def _remedy(code: Code) -> str:

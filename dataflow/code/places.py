@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 Namespace = dict[str, Any]
@@ -84,6 +84,15 @@ def callers() -> Iterator[FrameType]:
 
 def is_node(obj: object) -> bool:
     return any(str(base.__module__).startswith("dataflow.") for base in type(obj).__mro__)
+
+
+def exporter(obj: object) -> str | None:
+    """The library that offers this method of a hidden instance as a function, as `random` does `choice`."""
+    if not isinstance(obj, MethodType | BuiltinFunctionType) or isinstance(obj.__self__, ModuleType | None):
+        return None
+    name = type(obj.__self__).__module__
+    home = sys.modules.get(name)
+    return name if name != "__main__" and getattr(home, obj.__name__, None) is obj and not is_own(home) else None
 
 
 def wrapped(obj: object) -> Any:

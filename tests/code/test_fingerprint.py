@@ -102,7 +102,7 @@ def nodes(project):
 
 
 def test_every_edit_that_the_code_can_reach_counts(nodes):
-    before = nodes.fingerprint()
+    digest, sources = nodes.fingerprint()
     edits = [("helpers.py", "10"), ("lazy.py", "11"), ("config.py", "12"), ("plugins.py", "13")]
     edits = [(file, old, old + "0") for file, old in edits + [("nodes.py", str(n)) for n in range(14, 27)]]
     edits += [
@@ -116,16 +116,16 @@ def test_every_edit_that_the_code_can_reach_counts(nodes):
     ]
     for file, old, new in edits:
         nodes.edit(file, old, new)
-        assert nodes.fingerprint().digest != before.digest, new
-        assert edited(before.sources, {}), new
+        assert nodes.fingerprint().digest != digest, new
+        assert edited(sources, {}), new
         nodes.edit(file, new, old)
-    assert nodes.fingerprint() == before
+    assert tuple(nodes.fingerprint()) == (digest, sources)
 
 
 @pytest.mark.parametrize("opaque", ["choice, UNSEEN", "choice"])
 def test_comments_layout_and_unrelated_code_do_not_count(nodes, opaque):
     nodes.edit("nodes.py", "choice, UNSEEN", opaque)
-    before = nodes.fingerprint()
+    digest, sources = nodes.fingerprint()
     for file, old, new in [
         ("nodes.py", "import contextlib", "# a comment\n\n\nimport os, contextlib"),
         ("nodes.py", "y=25):", 'y=25):\n    """Now documented."""'),
@@ -139,8 +139,8 @@ def test_comments_layout_and_unrelated_code_do_not_count(nodes, opaque):
         ("config.py", "'config'", "None"),
     ]:
         nodes.edit(file, old, new)
-        assert nodes.fingerprint().digest == before.digest, new
-        assert not edited(before.sources, {}), new
+        assert nodes.fingerprint().digest == digest, new
+        assert not edited(sources, {}), new
 
 
 def test_the_digest_is_the_same_in_any_process_and_folder(nodes):
