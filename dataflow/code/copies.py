@@ -8,11 +8,11 @@ import io
 import marshal
 import os
 import sys
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, singledispatch
 from importlib.machinery import SourceFileLoader
 from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NewType
 
 import cloudpickle
 
@@ -58,6 +58,8 @@ class Copier(cloudpickle.Pickler):
             return fetch, tuple(obj.path)
         if kind is CodeType:
             return marshal.loads, (marshal.dumps(obj, 2),)  # later formats vary with reference counts
+        if kind is NewType:
+            return NewType, (obj.__name__, obj.__supertype__)
         if kind is cached_property:
             return cached_property, (obj.func,), {"attrname": obj.attrname}
         if documents.is_field(obj):
@@ -74,6 +76,9 @@ class Copier(cloudpickle.Pickler):
 
     def _function(self, function: FunctionType) -> Any:
         code, namespace = function.__code__, function.__globals__
+        if code.co_qualname == "singledispatch.<locals>.wrapper":  # its cache of weak references does not pickle
+            default, registry = vars(function)["__wrapped__"], dict(vars(function)["registry"])
+            return singledispatch, (default,), registry, None, None, register_again
         if is_installed(code.co_filename) and not is_main(namespace):
             return super().reducer_override(function)
         reduced = self._dynamic_function_reduce(function)
@@ -130,6 +135,12 @@ def take_copy(obj: object, name: str, secrets: dict[str, str]) -> tuple[bytes, C
 def cache_again(function: Any, parameters: dict[str, Any]) -> Any:
     """Stored copies call this by name."""
     return lru_cache(**parameters)(function)
+
+
+def register_again(function: Any, registry: dict[type, Any]) -> None:
+    """Stored copies call this by name."""
+    for kind, implementation in registry.items():
+        function.register(kind, implementation)
 
 
 def keys_of(code: CodeType, parsed: Outline) -> list[str]:

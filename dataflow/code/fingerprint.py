@@ -34,6 +34,7 @@ _HANDLES = {"logging", "threading", "queue", "socket", "ssl", "concurrent", "mul
 _CLASS_NOISE = {
     *("__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"),
     *("__static_attributes__", "__pydantic_core_schema__", "__pydantic_parent_namespace__"),
+    *("__pydantic_validator__", "__pydantic_serializer__", "__pydantic_setattr_handlers__", "__signature__"),
 }
 _DEEPEST_INLINE = 30
 _LONG = 20

@@ -51,10 +51,6 @@ def is_main(namespace: Namespace) -> bool:
     return namespace.get("__name__") in ("__main__", "__mp_main__")
 
 
-def is_library(code: CodeType, namespace: Namespace) -> bool:
-    return is_installed(code.co_filename) and not (is_main(namespace) and "__file__" not in namespace)
-
-
 def file_of(code: CodeType, namespace: Namespace) -> str | None:
     """The file that the code was written in. None for a prompt, a notebook cell or generated code."""
     # Python takes `__file__` from a script before the exit handlers run.

@@ -202,6 +202,23 @@ print(defining_file())
     assert (project.code()["origin"], project.call(1)) == ("prompt", 3)
 
 
+def test_a_copy_keeps_generic_functions_and_does_not_freeze_random_numbers(project):
+    text = """
+import functools, typing, stand_in
+from random import random
+Id = typing.NewType("Id", int)
+@functools.singledispatch
+def size(x): return 1
+@size.register
+def _(x: list): return sum(map(size, x))
+stand_in.define(lambda x: (Id(size(x)), random()))
+"""
+    project.python("-c", text)
+    first, second = project.call([0, [0, 0]]), project.call(0)
+    assert (first[0], second[0]) == (3, 1)
+    assert first[1] != second[1]
+
+
 def test_the_defining_file_is_the_callers():
     assert defining_file() == __file__
 
