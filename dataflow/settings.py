@@ -27,6 +27,7 @@ class Project:
     """Where the settings come from. `folder` is None outside any project."""
 
     folder: Path | None
+    working_folder: Path
     url: str | None = field(default=None, repr=False)
 
     @property
@@ -49,7 +50,7 @@ class Project:
         value = self.get(name)
         if not value:
             return None
-        base = _start if os.environ.get(f"DATAFLOW_{name}") else self.file.parent
+        base = self.working_folder if os.environ.get(f"DATAFLOW_{name}") else self.file.parent
         return (base / Path(value).expanduser()).resolve()
 
     def secrets(self) -> set[str]:
@@ -71,32 +72,30 @@ class Project:
             raise UsageError(f"{self.file}: {error}") from None
 
 
-_start = Path(os.path.realpath(os.curdir))
 _connected: str | None = None
-_pinned: Project | None = None
+_pinned: list[Project] = []
 
 
 def project() -> Project:
     """The project in force: that of the nearest `dataflow.toml` that the user owns, at or above the working folder."""
     if _pinned:
-        return _pinned
+        return _pinned[-1]
     here = Path.cwd()
     for folder in (here, *here.parents):
         file = folder / FILE_NAME
         if os.path.isfile(file) and file.stat().st_uid == os.geteuid() and folder != _user_home():
-            return Project(folder, _connected)
-    return Project(None, _connected)
+            return Project(folder, here, _connected)
+    return Project(None, here, _connected)
 
 
 @contextmanager
 def pinned(chosen: Project) -> Iterator[None]:
     """Keeps to one project while users' code runs in other folders."""
-    global _pinned
-    before, _pinned = _pinned, chosen
+    _pinned.append(chosen)
     try:
         yield
     finally:
-        _pinned = before
+        _pinned.remove(chosen)
 
 
 def connect(url: str | None) -> None:
@@ -141,7 +140,7 @@ def _normal(name: str) -> str:
 
 
 def _flatten(document: dict[str, Any]) -> dict[str, str]:
-    settings = {}
+    settings: dict[str, str] = {}
     for key, value in document.items():
         if key in _TABLES and isinstance(value, dict):
             settings |= {f"{_TABLES[key]}_{_normal(name)}": str(entry) for name, entry in value.items()}

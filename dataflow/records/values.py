@@ -37,7 +37,9 @@ _short.maxdict, _short.maxlist, _short.maxstring, _short.maxother = 20, 10, 200,
 
 def type_name(kind: type) -> str:
     """The name that schemas and messages give a Python type."""
-    return next((TYPE_NAMES[base] for base in kind.__mro__ if base in TYPE_NAMES), kind.__name__)
+    return TYPE_NAMES.get(kind) or next(
+        (TYPE_NAMES[base] for base in kind.__mro__ if base in TYPE_NAMES), kind.__name__
+    )
 
 
 def family(kind: type) -> str:

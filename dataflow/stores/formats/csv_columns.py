@@ -12,11 +12,11 @@ from bson import ObjectId
 from bson.errors import InvalidId
 
 from dataflow.errors import DataError
+from dataflow.records.extended_json import from_json
 from dataflow.records.values import NUMBERS, show
 from dataflow.stores.formats.csv_dates import Dates, depends_on_order, has_short_year
 from dataflow.stores.formats.csv_numbers import Numbers
 from dataflow.stores.formats.csv_options import Options
-from dataflow.stores.formats.extended_json import from_json
 from dataflow.stores.formats.formulas import unguard
 
 # Missing only in a column with a declared type. Elsewhere NA may well be Namibia.

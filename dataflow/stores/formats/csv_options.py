@@ -22,6 +22,7 @@ class Options:
     encoding: str | None = None
     separator: str | None = None
     header_line: int | None = None
+    schema: Mapping[str, str] = field(default_factory=dict)  # the node's own; unlike `types`, it may name other fields
 
     def __post_init__(self) -> None:
         types, separator, line = self.types, self.separator, self.header_line
@@ -43,7 +44,7 @@ class Options:
         for name in self.types:
             if name not in names:
                 raise UsageError(f'types names "{name}", which is not a column.{did_you_mean(str(name), names)}')
-        return [self.types.get(name) for name in names]
+        return [self.types.get(name) or self.schema.get(name) for name in names]
 
 
 def _require(valid: bool, option: str, value: Any, wanted: str) -> None:
@@ -51,4 +52,4 @@ def _require(valid: bool, option: str, value: Any, wanted: str) -> None:
         raise UsageError(f"{option}={value!r} is not valid. It must be {wanted}.")
 
 
-NAMES = [option.name for option in fields(Options)]
+NAMES = [option.name for option in fields(Options) if option.name != "schema"]

@@ -16,8 +16,8 @@ from uuid import UUID
 from bson import ObjectId
 
 from dataflow.errors import DataError
+from dataflow.records.extended_json import iso_text, to_json
 from dataflow.records.values import from_numpy, show
-from dataflow.stores.formats.extended_json import iso_text, to_json
 from dataflow.stores.formats.formulas import guard, needs_guard
 from dataflow.stores.formats.packing import Batches
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from dataflow.errors import DataError, UsageError, did_you_mean
 from dataflow.records.values import Record
-from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files
+from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, parquet
 from dataflow.stores.formats.packing import Batches, Source, publish, unpacked_name
 
 
@@ -28,10 +28,13 @@ FORMATS = {
     ".json": Format(json_files.read, json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
+    ".parquet": Format(parquet.read, parquet.write),
 }
 
 
-def read_records(path: str | os.PathLike[str], **options: Any) -> Iterator[Record]:
+def read_records(
+    path: str | os.PathLike[str], schema: Mapping[str, str] | None = None, **options: Any
+) -> Iterator[Record]:
     """The file's records, lazily and in bounded memory. An option that is None counts as not given."""
     source = Source(Path(path).expanduser())
     kind = _format_of(source.name, source.path)
@@ -42,6 +45,8 @@ def read_records(path: str | os.PathLike[str], **options: Any) -> Iterator[Recor
                 f'{source.path}: "{name}" is not an option of this format, which takes '
                 f"{', '.join(kind.options) or 'none'}.{did_you_mean(name, kind.options)}"
             )
+    if schema and "types" in kind.options:
+        options["schema"] = schema
     return _naming(source.path, kind.read(source, **options))
 
 

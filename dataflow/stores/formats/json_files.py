@@ -9,9 +9,9 @@ from contextlib import closing
 from typing import IO
 
 from dataflow.errors import DataError
+from dataflow.records.extended_json import DECODER, TOO_DEEP, check_depth, to_json
 from dataflow.records.values import Record, show
 from dataflow.stores.formats import text
-from dataflow.stores.formats.extended_json import DECODER, TOO_DEEP, check_depth, to_json
 from dataflow.stores.formats.packing import Batches, Source
 
 _next_token = re.compile(r"[^ \t\r\n]").search

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataflow.errors import DataError
+from dataflow.records.extended_json import MAX_DEPTH, from_json, to_json
 from dataflow.stores.formats import text
-from dataflow.stores.formats.extended_json import MAX_DEPTH, from_json, to_json
 from dataflow.stores.formats.files import read_records
 
 VALUES = {

@@ -1,0 +1,67 @@
+"""Whatever a user hands over as records, cut into batches."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from dataflow.errors import DataError
+from dataflow.records.values import Record, show
+
+_BATCH_RECORDS = 5000
+_BATCH_CHARACTERS = 4_000_000
+_SAMPLES = 8
+
+
+def batches_of(records: Any) -> Iterator[list[Record]]:
+    """Batches from any iterable of dicts, or from a pandas, Polars or Arrow table."""
+    if hasattr(records, "__arrow_c_stream__") or hasattr(records, "collect_schema"):
+        from dataflow.records.tables import table_batches
+
+        yield from table_batches(records)
+        return
+    if isinstance(records, Mapping | str | bytes) or not isinstance(records, Iterable):
+        raise DataError(f"expected a list of records, or a table, but got {show(records)}. Put one record in a list.")
+    plain = isinstance(records, list | tuple) and set(map(type, records)) <= {dict}
+    yield from cut(iter(records) if plain else map(as_record, records))
+
+
+def cut(records: Iterator[Record]) -> Iterator[list[Record]]:
+    """Batches of a few megabytes, however large a record is."""
+    size = 16
+    while batch := list(islice(records, size)):
+        yield batch
+        if len(batch) < size:
+            return
+        size = next_size(batch)
+
+
+def next_size(batch: list[Record]) -> int:
+    sample = batch[:: len(batch) // _SAMPLES + 1]
+    return max(1, min(len(batch) * 8, _BATCH_RECORDS, _BATCH_CHARACTERS * len(sample) // len(repr(sample))))
+
+
+def as_record(record: Any) -> Record:
+    """A copy that is safe to keep, since a generator may change and yield the same dict again."""
+    if type(record) is dict:
+        return record.copy()
+    if not isinstance(record, Mapping):
+        raise DataError(f"a record must be a dict, but got {show(record)}.")
+    return dict(record)
+
+
+@contextmanager
+def rare_collection() -> Iterator[None]:
+    """Makes the garbage collector run seldom. Records hold no cycles, and scanning them doubles a bulk read."""
+    before = gc.get_threshold()
+    if before[0] >= 100_000:  # another block, perhaps in another thread, will restore it
+        yield
+        return
+    gc.set_threshold(100_000, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

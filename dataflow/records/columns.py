@@ -1,0 +1,131 @@
+"""Finds the one Arrow type that holds all of a field's values intact."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from dataflow.errors import DataError
+from dataflow.records.extended_json import to_json
+from dataflow.records.schema import field_names
+from dataflow.records.values import NUMBERS, show, type_name
+
+_PLAIN = {
+    "boolean": pa.bool_(),
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "datetime": pa.timestamp("us", "UTC"),
+    "date": pa.date32(),
+    "uuid": pa.uuid(),
+    "objectid": pa.string(),
+}
+_JSON = pa.json_()
+_DECIMAL_DIGITS = 38
+_MOST_STRUCT_FIELDS = 500  # past this, a dict is a lookup table rather than a set of fields
+_EXACT_IN_FLOAT = 2**53
+
+
+@dataclass
+class Column:
+    """What has been seen at one field, or at one place inside it."""
+
+    examples: dict[str, Any] = field(default_factory=dict)  # one value of each type
+    largest_integer: int = 0
+    whole_digits: int = 0
+    places: int = 0
+    items: Column | None = None
+    fields: dict[str, Column] = field(default_factory=dict)
+    irregular: bool = False  # it holds dicts that no struct can
+
+    def see(self, values: list[Any]) -> None:
+        kinds = set(map(type, values))
+        for kind in kinds - {type(None)}:
+            some: list[Any] = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
+            name = type_name(kind)
+            self.examples.setdefault(name, some[0])
+            if name == "integer":
+                self.largest_integer = max(self.largest_integer, max(some), -min(some))
+            elif name == "decimal":
+                self._see_decimals(some)
+            elif name == "list":
+                self.items = self.items or Column()
+                self.items.see(list(chain.from_iterable(some)))
+            elif name == "dict":
+                self._see_dicts(some)
+
+    def type_at(self, path: str) -> pa.DataType:
+        """The type of a top-level field, or an error that names it."""
+        found = self._type()
+        if found is None:
+            examples = " and ".join(f"{name} ({show(value)})" for name, value in self.examples.items())
+            raise DataError(
+                f'the field "{path}" holds {examples}, which no one column type keeps intact. '
+                "Leave the field out, or give it one type with a map first."
+            )
+        return found
+
+    def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
+        """`values` as an array of `kind`, which is this column's type."""
+        if kind == _JSON:
+            return pa.array([None if value is None else to_json(value) for value in values], kind)
+        if "objectid" in self.examples:
+            return pa.array([None if value is None else str(value) for value in values], kind)
+        if self.items:
+            offsets = [0]
+            for value in values:
+                offsets.append(offsets[-1] + len(value or ()))
+            items = self.items.array(list(chain.from_iterable(filter(None, values))), kind.value_type)
+            return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items, kind, mask=_nulls(values))
+        if self.fields:
+            children = [
+                self.fields[child.name].array([value and value.get(child.name) for value in values], child.type)
+                for child in kind
+            ]
+            return pa.StructArray.from_arrays(children, fields=list(kind), mask=_nulls(values))
+        return pa.array(values, kind)
+
+    def _see_decimals(self, values: list[Decimal]) -> None:
+        for value in values:
+            if not value.is_finite():
+                self.examples["a decimal that is no number"] = value
+                continue
+            self.whole_digits = max(self.whole_digits, value.adjusted() + 1)
+            self.places = max(self.places, -int(value.as_tuple().exponent))
+
+    def _see_dicts(self, values: list[dict[str, Any]]) -> None:
+        names = {**self.fields, **dict.fromkeys(field_names(values))}
+        distinct = len({name.lower() for name in names if name})  # SQL ignores case in names
+        self.irregular |= not all(values) or distinct < len(names) or len(names) > _MOST_STRUCT_FIELDS
+        for name in () if self.irregular else names:
+            self.fields.setdefault(name, Column()).see([value.get(name) for value in values])
+
+    def _type(self) -> pa.DataType | None:
+        names = set(self.examples)
+        if not names:
+            return pa.null()
+        if names == {"list"} and self.items:
+            item = self.items._type()
+            return _JSON if item is None or item == _JSON else pa.list_(item)
+        if names == {"dict"}:
+            children = [(name, child._type()) for name, child in self.fields.items()]
+            regular = not self.irregular and all(kind is not None and kind != _JSON for _, kind in children)
+            return pa.struct(children) if regular else _JSON
+        if names <= NUMBERS and names != {"integer"}:
+            return self._number_type(names)
+        return _PLAIN.get(names.pop()) if len(names) == 1 else None
+
+    def _number_type(self, names: set[str]) -> pa.DataType | None:
+        if "decimal" not in names:
+            return pa.float64() if self.largest_integer <= _EXACT_IN_FLOAT else None
+        digits = max(self.whole_digits, len(str(self.largest_integer))) + self.places
+        return None if "float" in names or digits > _DECIMAL_DIGITS else pa.decimal128(_DECIMAL_DIGITS, self.places)
+
+
+def _nulls(values: list[Any]) -> pa.Array:
+    return pa.array([value is None for value in values], pa.bool_())

@@ -1,0 +1,142 @@
+"""Records to Arrow and back, with every value intact or an error that names the field."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from dataflow.errors import DataError
+from dataflow.records.columns import Column
+from dataflow.records.extended_json import from_json
+from dataflow.records.schema import field_names
+from dataflow.records.values import Record
+
+T = TypeVar("T")
+MAX_COLUMNS = 10_000
+_BATCH_RECORDS = 5000
+_BATCH_BYTES = 4_000_000
+
+
+def load(
+    read: Callable[[], Iterable[list[Record]]],
+    sink: Callable[[pa.Schema, Iterator[pa.RecordBatch]], T],
+    wanted: Callable[[str], bool] | None = None,
+    always: Sequence[str] = (),
+    declared: Mapping[str, str] | None = None,
+) -> T:
+    """Streams the `wanted` fields into `sink`, with columns and types that fit all the records.
+
+    The first batch usually shows them. When a later one does not fit, the records are read and sunk once more.
+    The columns in `always` exist even if no record has them, and `declared` types those that hold only nulls.
+    """
+    columns = {name: Column() for name in always}
+
+    def see(batch: list[Record]) -> dict[str, list[Any]]:
+        for name in filter(wanted, field_names(batch)) if wanted else field_names(batch):
+            columns.setdefault(name, Column())
+        if len(columns) > MAX_COLUMNS:
+            raise DataError(f"the records have over {MAX_COLUMNS:,} distinct fields. Name the fields that you need.")
+        values = {name: [record.get(name) for record in batch] for name in columns}
+        for name, column in columns.items():
+            column.see(values[name])
+        return values
+
+    def current_schema() -> pa.Schema:
+        kinds = {name: column.type_at(name) for name, column in columns.items()}
+        return pa.schema({n: _declared_type(n, declared) if kind == pa.null() else kind for n, kind in kinds.items()})
+
+    def convert(first: list[Record], rest: Iterator[list[Record]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        batch: list[Record] | None = first
+        values = {name: [record.get(name) for record in first] for name in columns}
+        while batch:
+            if current_schema() == schema:
+                arrays = [columns[column.name].array(values[column.name], column.type) for column in schema]
+                yield pa.RecordBatch.from_arrays(arrays, schema=schema) if arrays else _no_columns(len(batch))
+            if batch := next(rest, None):
+                values = see(batch)
+
+    while True:
+        batches = iter(read())
+        first = next(batches, [])
+        see(first)
+        schema = current_schema()
+        result = sink(schema, convert(first, batches, schema))
+        if current_schema() == schema:
+            return result
+
+
+def to_table(
+    read: Callable[[], Iterable[list[Record]]], always: Sequence[str] = (), declared: Mapping[str, str] | None = None
+) -> pa.Table:
+    return load(read, lambda schema, batches: pa.Table.from_batches(list(batches), schema), None, always, declared)
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """A data frame in which integers beside a null stay exact, and nested values are lists and dicts."""
+    import pandas as pd
+
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    series = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+            series[name] = pd.Series(_values(name, column), dtype=object)
+        else:
+            series[name] = column.to_pandas(types_mapper=nullable.get if column.null_count else None)
+    return pd.DataFrame(series, index=pd.RangeIndex(table.num_rows))
+
+
+def table_batches(table: Any) -> Iterator[list[Record]]:
+    """The records of a pandas, Polars or Arrow table."""
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        yield from _frame_batches(table)
+        return
+    try:
+        reader = pa.RecordBatchReader.from_stream(table.collect() if hasattr(table, "collect") else table)
+    except pa.ArrowException as error:
+        raise DataError(f"expected records or a table, but cannot read this {type(table).__name__}: {error}") from None
+    for batch in reader:
+        size = max(1, min(_BATCH_RECORDS, _BATCH_BYTES * len(batch) // max(1, batch.nbytes)))
+        for start in range(0, len(batch), size):
+            part = batch.slice(start, size)
+            names = part.schema.names
+            yield records_from(names, zip(*map(_values, names, part.columns), strict=True))
+
+
+def records_from(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Record]:
+    for name in names if len(set(names)) < len(names) else ():
+        if names.count(name) > 1:
+            raise DataError(f'two columns are named "{name}", so one would be lost. Give each its own name.')
+    return [dict(zip(names, row)) for row in rows]  # noqa: B905 (the strict check costs a tenth of a SQL node)
+
+
+def _frame_batches(frame: Any) -> Iterator[list[Record]]:
+    """Goes around Arrow, which would refuse or convert a column of mixed objects. What pandas calls missing is None."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()  # a named index is data, as after `groupby`
+    names = list(frame.columns)
+    for start in range(0, len(frame), _BATCH_RECORDS):
+        part = frame.iloc[start : start + _BATCH_RECORDS]
+        columns = [
+            [None if missing else value for value, missing in zip(series.tolist(), series.isna().tolist(), strict=True)]
+            for _, series in part.items()
+        ]
+        yield records_from(names, zip(*columns, strict=True))
+
+
+def _values(name: str, column: Any) -> list[Any]:
+    try:
+        values = column.to_pylist(maps_as_pydicts="strict")
+    except (ValueError, KeyError, OverflowError) as error:
+        raise DataError(f'the column "{name}" holds a value that a record cannot: {error}') from None
+    return [value and from_json(value) for value in values] if isinstance(column.type, pa.JsonType) else values
+
+
+def _declared_type(name: str, declared: Mapping[str, str] | None) -> pa.DataType:
+    kind = (declared or {}).get(name, "list")
+    return pa.null() if kind in ("list", "dict") else Column({kind: None}).type_at(name)
+
+
+def _no_columns(rows: int) -> pa.RecordBatch:
+    return pa.record_batch({"_": pa.nulls(rows)}).select([])

@@ -1,0 +1,102 @@
+"""What `where` means. A store may narrow a read first, but this decides which records match."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from dataflow.errors import UsageError
+from dataflow.records.paths import column
+from dataflow.records.values import Record, family, from_numpy, key_of, show
+
+Test = Callable[[Any], bool]
+ONE_OF = "one of"
+_ORDERED = {"number", "string", "datetime", "boolean", "binary", "objectid", "uuid"}
+_NAN = key_of(float("nan"))
+
+
+class Condition(NamedTuple):
+    path: str
+    operator: str
+    operand: Any
+    test: Test
+
+
+def parse(where: Mapping[str, Any] | None) -> list[Condition]:
+    """The conditions of a `where`, all of which a record must meet."""
+    if where is None:
+        return []
+    if not isinstance(where, Mapping) or not all(isinstance(path, str) for path in where):
+        raise UsageError(f'`where` must be a dict by field, such as {{"status": "paid"}}, not {show(where)}.')
+    conditions = []
+    for path, wanted in where.items():
+        if path in ("$or", "$and", "$nor", "$expr", "$where"):
+            raise UsageError(f'"{path}" is not part of `where`. Give a list for "one of", or use SQL.')
+        if not isinstance(wanted, Mapping):
+            conditions.append(Condition(path, ONE_OF, _listed(wanted), _one_of(wanted)))
+            continue
+        for name, operand in (wanted or {"": None}).items():
+            if name not in _OPERATORS:
+                raise UsageError(f'`where` on "{path}": "{name}" is not an operator. Use {" ".join(_OPERATORS)}.')
+            try:
+                conditions.append(Condition(path, name, from_numpy(operand), _OPERATORS[name](from_numpy(operand))))
+            except (TypeError, re.error) as error:
+                raise UsageError(f'`where` on "{path}": {name} cannot take {show(operand)}: {error}.') from None
+    return conditions
+
+
+def matching(records: list[Record], conditions: list[Condition]) -> list[Record]:
+    """The records that meet every condition."""
+    for path, _, _, test in conditions:
+        records = [record for record, value in zip(records, column(records, path), strict=True) if test(value)]
+    return records
+
+
+def _listed(operand: Any) -> list[Any]:
+    operand = from_numpy(operand)
+    return list(operand) if isinstance(operand, list | tuple | set | frozenset | range) else [operand]
+
+
+def _one_of(operand: Any) -> Test:
+    keys = set(map(key_of, _listed(operand)))
+    return lambda value: key_of(value) in keys
+
+
+def _none_of(operand: Any) -> Test:
+    is_one = _one_of(operand)
+    return lambda value: not is_one(value)
+
+
+def _ordered(compare: Callable[[Any, Any], bool], operand: Any) -> Test:
+    kind, bound = family(type(operand)), key_of(operand)
+    if kind not in _ORDERED or bound == _NAN:
+        raise TypeError("it has no order")
+    return lambda value: family(type(value)) == kind and (key := key_of(value)) != _NAN and compare(key, bound)
+
+
+def _pattern(flags: int, operand: Any) -> Test:
+    if not isinstance(operand, str):
+        raise TypeError("it is not text")
+    search = re.compile(operand, flags).search
+    return lambda value: isinstance(value, str) and search(value) is not None
+
+
+def _as_sets(compare: Callable[[Any, Any], bool], operand: Any) -> Test:
+    keys = set(map(key_of, _listed(operand)))
+    return lambda value: isinstance(value, list) and compare(set(map(key_of, value)), keys)
+
+
+_OPERATORS: dict[str, Callable[[Any], Test]] = {
+    "!=": _none_of,
+    "<": partial(_ordered, operator.lt),
+    "<=": partial(_ordered, operator.le),
+    ">": partial(_ordered, operator.gt),
+    ">=": partial(_ordered, operator.ge),
+    "~": partial(_pattern, 0),
+    "~*": partial(_pattern, re.IGNORECASE),
+    "@>": partial(_as_sets, operator.ge),
+    "<@": partial(_as_sets, operator.le),
+}

@@ -1,0 +1,68 @@
+"""What dataflow knows of a collection without reading it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import xxhash
+from bson import Binary
+from pymongo.database import Database
+
+from dataflow.stores.dataset import RESERVED_PREFIX
+
+Db = Database[dict[str, Any]]
+STAGING_PREFIX = f"{RESERVED_PREFIX}staging."
+
+# The name of the clustered index says who made the ids, so that the fact is swapped in with the data.
+_MADE_IDS = "dataflow_made_ids"
+_GIVEN_IDS = "dataflow_given_ids"
+_MOST_NAMES_IN_FILTER = 20
+
+
+class Collection(NamedTuple):
+    uuid: Binary | None  # a view has none
+    made_ids: bool
+    collated: bool
+
+    @property
+    def identity(self) -> str:
+        return self.uuid.hex() if self.uuid else "view"
+
+
+def describe(db: Db, names: Sequence[str]) -> dict[str, Collection]:
+    """Those of the named collections that exist."""
+    wanted = set(names)
+    query = {"name": {"$in": list(names)}} if len(names) <= _MOST_NAMES_IN_FILTER else {}
+    return {
+        entry["name"]: Collection(
+            entry["info"].get("uuid"),
+            _clustered_index(entry["options"]) == _MADE_IDS,
+            "collation" in entry["options"],
+        )
+        for entry in db.list_collections(filter=query, cursor={"batchSize": 100_000})
+        if entry["name"] in wanted
+    }
+
+
+def create(db: Db, name: str, made_ids: bool) -> Binary | None:
+    """Makes a collection that is stored in the order of its ids, unless another writer just has."""
+    index = {"key": {"_id": 1}, "unique": True, "name": _MADE_IDS if made_ids else _GIVEN_IDS}
+    db.command("create", name, clusteredIndex=index, writeConcern={"w": 1})
+    found = describe(db, [name]).get(name)
+    return found.uuid if found else None
+
+
+def staging_prefix(name: str) -> str:
+    return f"{STAGING_PREFIX}{xxhash.xxh3_64_hexdigest(name.encode())}."
+
+
+def pending_names(name: str) -> tuple[str, str]:
+    """Where committed additions to `name`, and the ids of committed deletions, wait to be applied."""
+    prefix = staging_prefix(name)
+    return f"{prefix}add", f"{prefix}delete"
+
+
+def _clustered_index(options: dict[str, Any]) -> str | None:
+    index = options.get("clusteredIndex")
+    return index.get("name") if isinstance(index, dict) else None

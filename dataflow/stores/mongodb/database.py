@@ -1,0 +1,70 @@
+"""Versions of MongoDB collections.
+
+A version is the collection's UUID and a mark. On a replica set the mark is the time of the last write under the
+collection's name. Elsewhere it is a checksum of the contents.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import xxhash
+from bson import Timestamp
+
+from dataflow.stores.dataset import MISSING, Database, Unsettled
+from dataflow.stores.mongodb.client import client, is_replicated, now
+from dataflow.stores.mongodb.collections import Db, describe, pending_names
+from dataflow.stores.mongodb.cursors import raw_batches
+from dataflow.stores.mongodb.history import last_writes
+
+_CHECKSUM_BATCH = 10_000
+
+
+class MongoDatabase(Database):
+    @property
+    def db(self) -> Db:
+        return client(self.url)[self.name]
+
+    @property
+    def replicated(self) -> bool:
+        return is_replicated(self.url)
+
+    def now(self) -> Timestamp:
+        return now(self.url, self.name)
+
+    def versions_can_recur(self) -> bool:
+        return not self.replicated
+
+    def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+        pending = {waiting: name for name in names for waiting in pending_names(name)}
+        # Listed before the marks are taken: a collection that is swapped in between then reads as changed later.
+        found = describe(self.db, [*names, *pending]) if names else {}
+        if unsettled := [pending[waiting] for waiting in found if waiting in pending]:
+            raise Unsettled(*unsettled)
+        if self.replicated:
+            memory = self._advance(names, memory)
+        times = dict(memory.get("writes", ()))
+        versions = {}
+        for name in names:
+            collection = found.get(name)
+            if self.replicated and (collection is None or collection.uuid):
+                mark = f"{times[name].time}.{times[name].inc}"
+            else:
+                mark = self.checksum(name) if collection else ""
+            versions[name] = f"{collection.identity if collection else MISSING}/{mark}"
+        return versions, memory
+
+    def checksum(self, name: str) -> str:
+        digest = xxhash.xxh3_128()
+        for array in raw_batches(self.db, {"find": name, "batchSize": _CHECKSUM_BATCH}, _CHECKSUM_BATCH):
+            digest.update(array)
+        return digest.hexdigest()
+
+    def _advance(self, names: Sequence[str], memory: dict[str, Any]) -> dict[str, Any]:
+        """Brings the last write of every name ever asked for up to now. One with no known history was written now."""
+        until = self.now()
+        known = dict(memory.get("writes", ()))
+        written = last_writes(self.db, list(known), memory["until"], until) if known else {}
+        times = {**dict.fromkeys([*names, *known], until), **({} if written is None else known | written)}
+        return {"until": until, "writes": [list(entry) for entry in times.items()]}

@@ -1,0 +1,72 @@
+"""The part of a query that MongoDB can do.
+
+Its own matching differs from `where` (in lists, dotted names and patterns), so it only narrows the read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+from bson import ObjectId
+
+from dataflow.records.paths import splits
+from dataflow.records.where import ONE_OF, Condition
+
+_BOUNDS = {"<": "$lte", "<=": "$lte", ">": "$gte", ">=": "$gte"}  # inclusive, as an operand loses its microseconds
+_MOST_LISTED = 100_000
+
+
+def narrowing(conditions: list[Condition]) -> dict[str, Any]:
+    """A filter that passes at least the records that meet the conditions."""
+    filters = []
+    for path, operator, operand, _ in conditions:
+        if not _is_plain(path):
+            continue
+        if operator == ONE_OF and len(operand) <= _MOST_LISTED and all(map(_compares_alike, operand)):
+            filters.append({path: {"$in": operand}})
+        elif operator in _BOUNDS and _compares_alike(operand):
+            filters.append({path: {_BOUNDS[operator]: operand}})
+    return {"$and": filters} if filters else {}
+
+
+def projection(paths: Sequence[str] | None, with_id: bool) -> dict[str, int]:
+    """A projection that keeps at least `paths`; empty for whole documents."""
+    if paths is None or not all(map(_is_plain, paths)):
+        return {} if with_id else {"_id": 0}
+    return {"_id": 0, **dict.fromkeys(paths or ["_id"], 1)}
+
+
+def sorting(sort: dict[str, int]) -> list[dict[str, Any]]:
+    """Pipeline stages that sort, and leave ties in the order of their ids."""
+    if all(map(_is_plain, sort)):
+        return [{"$sort": {**sort, "_id": sort.get("_id", 1)}}]
+    keys = {f"key{place}": _value_at("$$ROOT", path) for place, path in enumerate(sort)}
+    return [
+        {"$replaceWith": {**keys, "record": "$$ROOT"}},
+        {"$sort": {**dict(zip(keys, sort.values(), strict=True)), "record._id": 1}},
+        {"$replaceWith": "$record"},
+    ]
+
+
+def _is_plain(path: str) -> bool:
+    return bool(path) and "." not in path and "\0" not in path and not path.startswith("$")
+
+
+def _compares_alike(value: Any) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 2**63
+    return value is None or isinstance(value, float | str | date | ObjectId | UUID)
+
+
+def _value_at(value: Any, path: str) -> dict[str, Any]:
+    """The expression for what `paths.get` gives."""
+    choices: list[Any] = []
+    for name, rest in splits(path):
+        in_dict = {"$getField": {"field": {"$literal": name}, "input": "$$value"}}
+        in_list = {"$arrayElemAt": ["$$value", int(name)]} if name.isdecimal() and len(name) < 10 else None
+        child = {"$cond": [{"$isArray": "$$value"}, in_list, in_dict]}
+        choices.append(child if rest is None else _value_at(child, rest))
+    return {"$let": {"vars": {"value": value}, "in": {"$ifNull": [*choices, None]}}}
