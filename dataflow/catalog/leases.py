@@ -1,0 +1,154 @@
+"""One writer at a time for each dataset.
+
+A lease lives in the state document that describes the dataset, so a holder's every update of that state is refused
+once the lease is lost.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import count
+from typing import Any
+
+from bson import ObjectId
+from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError, PyMongoError
+
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.catalog.versions import keep_up
+from dataflow.errors import DataflowError
+
+LEASE_SECONDS = 20.0
+_BEATS_PER_LEASE = 5
+_LONGEST_POLL_SECONDS = 0.25
+log = logging.getLogger("dataflow")
+
+
+class LeaseLost(DataflowError):
+    """Another run took over while this one was paused."""
+
+
+class Lease:
+    """`state` is the document as it stood when the lease was taken. `inherited` says that its holder never finished."""
+
+    def __init__(self, catalog: Catalog, key: ObjectId, token: str, state: Document) -> None:
+        self._catalog = catalog
+        self._mine = {"_id": key, "lease.token": token}
+        self._outcome: Document = {}
+        self.state = state
+        self.inherited = "lease" in state
+
+    def intend(self, **changes: Any) -> None:
+        """Durably records what is about to happen, or raises LeaseLost."""
+        self._update({"$set": changes, "$inc": {"revision": 1}}, durable=True)
+
+    def conclude(self, **changes: Any) -> None:
+        """Records the outcome as the lease is released."""
+        self._outcome |= changes
+
+    def _release(self, settled: bool) -> None:
+        # A holder that could not clean up leaves an expired lease, so that the next one does.
+        update: Document = {"$unset": {"lease": 1}} if settled else {"$set": {"lease.until": None, "lease.token": None}}
+        if self._outcome:
+            update |= {"$set": self._outcome | update.get("$set", {}), "$inc": {"revision": 1}}
+        self._update(update, durable=False)
+
+    def _update(self, update: Any, durable: bool) -> None:
+        if not self._catalog.collection("states", durable).update_one(self._mine, update).matched_count:
+            raise LeaseLost("another run took over while this one was paused. That run's result stands.")
+
+    def _beat(self, released: threading.Event) -> None:
+        for beat in count(1):
+            if released.wait(LEASE_SECONDS / _BEATS_PER_LEASE):
+                return
+            with suppress(PyMongoError, LeaseLost):  # the holder finds out when it next records something
+                self._update([{"$set": {"lease.until": _expiry()}}], durable=False)
+                if beat % 3 == 0:
+                    keep_up(self._catalog)
+
+
+@contextmanager
+def hold(catalog: Catalog, key: ObjectId, name: str, settle: Callable[[], None] | None = None) -> Iterator[Lease]:
+    """Waits for the lease. `settle` cleans up after a holder that was interrupted, this one included."""
+    token = secrets.token_hex(8)
+    lease = Lease(catalog, key, token, _acquire(catalog, key, name, token))
+    released = threading.Event()
+    threading.Thread(target=lease._beat, args=[released], name="dataflow-lease", daemon=True).start()
+    try:
+        if lease.inherited and settle:
+            settle()
+        yield lease
+    except BaseException:
+        with suppress(PyMongoError, LeaseLost):
+            lease._release(settled=False)
+        raise
+    else:
+        lease._release(settled=True)
+    finally:
+        released.set()
+
+
+def is_held(state: Document) -> bool:
+    """Whether a live run holds the lease, as far as this host's clock can tell."""
+    lease = state.get("lease")
+    return bool(lease and lease["until"] and lease["until"].timestamp() > time.time() and not has_died(lease))
+
+
+def this_process() -> Document:
+    return {"host": _host(), "pid": os.getpid()}
+
+
+def has_died(process: Document) -> bool:
+    """True only when that is certain. A reused process id, or another host, has to wait for the lease to expire."""
+    try:
+        if process["host"] == _host():
+            os.kill(process["pid"], 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass
+    return False
+
+
+def _acquire(catalog: Catalog, key: ObjectId, name: str, token: str) -> Document:
+    states = catalog.collection("states", durable=False)
+    mine = {"token": token, **this_process(), "until": _expiry()}
+    free: list[Document] = [{"lease.until": None}, {"$expr": {"$lt": ["$lease.until", "$$NOW"]}}]
+    take = [{"$set": {"lease": mine}}]
+    pause, said = 0.005, False
+    while True:
+        before = states.find_one_and_update({"_id": key, "$or": free}, take, return_document=ReturnDocument.BEFORE)
+        if before:
+            return before
+        current = states.find_one({"_id": key}, ["lease"])
+        if current is None:
+            with suppress(DuplicateKeyError):
+                states.insert_one({"_id": key, "revision": 0})
+        elif (holder := current.get("lease")) and has_died(holder) and {"lease.token": holder["token"]} not in free:
+            free.append({"lease.token": holder["token"]})
+        else:
+            if holder and pause == _LONGEST_POLL_SECONDS and not said:
+                log.info("%s: waiting for process %s on %s", name, holder["pid"], holder["host"].split("/")[0])
+                said = True
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_POLL_SECONDS)
+
+
+def _expiry() -> Document:
+    return {"$add": ["$$NOW", int(LEASE_SECONDS * 1000)]}
+
+
+@cache
+def _host() -> str:
+    """Names the space in which a process id means one process: containers and clones can share a host name."""
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        return f"{socket.gethostname()}/{boot.read().strip()}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return socket.gethostname()

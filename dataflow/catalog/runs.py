@@ -1,0 +1,53 @@
+"""The history of runs, and their logs."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from dataflow.catalog import leases
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.errors import UsageError
+
+RUNNING = "running"
+
+
+def begin(catalog: Catalog, run_id: str, nodes: list[str]) -> None:
+    now = datetime.now(UTC)
+    run = {"_id": run_id, "time": now, "seen": now, "state": RUNNING, "nodes": nodes, **leases.this_process()}
+    catalog.collection("runs", durable=False).insert_one({**run, "steps": [], "progress": {}})
+
+
+def extend(catalog: Catalog, run_id: str, steps: list[Document], lines: list[Document], **changes: Any) -> Document:
+    """Adds finished steps and log lines, and shows that the run is alive. Returns its workers' progress."""
+    if lines:
+        catalog.collection("logs", durable=False).insert_many([{**line, "run": run_id} for line in lines])
+    update = {"$push": {"steps": {"$each": steps}}, "$set": {"seen": datetime.now(UTC), **changes}}
+    runs = catalog.collection("runs", durable="state" in changes)
+    return (runs.find_one_and_update({"_id": run_id}, update, ["progress"]) or {}).get("progress", {})
+
+
+def report_progress(catalog: Catalog, run_id: str, key: str, rows: int) -> None:
+    catalog.collection("runs", durable=False).update_one({"_id": run_id}, {"$inc": {f"progress.{key}": rows}})
+
+
+def recent(catalog: Catalog, limit: int) -> list[Document]:
+    """The latest runs, newest first."""
+    return list(map(_as_seen, catalog.collection("runs").find(sort=[("time", -1)], limit=limit)))
+
+
+def log_of(catalog: Catalog, run: str) -> list[Document]:
+    """The log of the run whose id starts with `run`, or of the `last` one."""
+    query = {} if run == "last" else {"_id": re.compile(f"^{re.escape(run)}")}
+    found = list(catalog.collection("runs").find(query, ["_id"], sort=[("time", -1)], limit=1 if run == "last" else 2))
+    if len(found) != 1:
+        raise UsageError(f'"{run}" fits {"several runs" if found else "no run"}. `dataflow runs` lists their ids.')
+    return list(catalog.collection("logs").find({"run": found[0]["_id"]}, {"_id": 0}, sort=[("time", 1), ("_id", 1)]))
+
+
+def _as_seen(run: Document) -> Document:
+    silent = (datetime.now(UTC) - run["seen"]).total_seconds() > leases.LEASE_SECONDS
+    state = "killed" if run["state"] == RUNNING and (silent or leases.has_died(run)) else run["state"]
+    kept = {name: run.get(name) for name in ("time", "seconds", "nodes", "steps")}
+    return {"id": run["_id"], "state": state, **kept}
