@@ -1,0 +1,34 @@
+"""Divides any shape into parts, each of which gives some of the output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from dataflow.engine import per_key, per_pair, per_record
+from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
+from dataflow.stores.dataset import Batches, Snapshot
+
+
+def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
+    """Work that must come first, such as spilling to `folder`, is done here through `run_all`."""
+    match shape:
+        case PerRecord():
+            return per_record.divide(shape, inputs, workers)
+        case PerKey():
+            return per_key.divide(inputs[0], workers, run_all, folder)
+        case PerPair():
+            return per_pair.divide(shape, inputs, workers, run_all, folder)
+        case Whole():
+            return [partial(_produce, inputs)]
+
+
+def judge(shape: Shape, tallies: Sequence[Tally]) -> None:
+    """Raises what only shows once every part is done."""
+    if isinstance(shape, PerPair):
+        per_pair.judge(shape, set().union(*(tally.seen for tally in tallies)))
+
+
+def _produce(inputs: Sequence[Snapshot], shape: Whole, tally: Tally) -> Batches:
+    return shape.produce(inputs, tally)

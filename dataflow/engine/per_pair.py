@@ -1,0 +1,120 @@
+"""A hash join. A small side goes to every worker; two large sides are split by key through disk."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dataflow.engine import buckets
+from dataflow.engine.buckets import Bucket, Keyed
+from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
+from dataflow.errors import DataError, did_you_mean
+from dataflow.records.batches import cut
+from dataflow.records.paths import column, locate
+from dataflow.records.values import Record, family, keys_of
+from dataflow.stores.dataset import Batches, Snapshot
+
+LEFT, RIGHT = 0, 1
+
+
+def divide(shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
+    # Holding the right side keeps the left's order, so it is the first choice unless the left is far smaller.
+    small_left = workers > 1 and inputs[LEFT].size * 4 < inputs[RIGHT].size
+    for held in (LEFT, RIGHT) if small_left else (RIGHT, LEFT):
+        # Only a worker that has seen every record of the other side knows that a held record has no match.
+        if buckets.fits(inputs[held]) and (workers == 1 or not _side(shape, held).keep_unmatched):
+            shares = inputs[1 - held].split(workers)
+            return [partial(_broadcast, held, inputs[held], share, not at) for at, share in enumerate(shares)]
+    count = buckets.count_for(min(inputs, key=buckets.memory_for), workers)
+    shares_of = [source.split(workers) for source in inputs]
+    found = run_all([partial(_scatter, at, share, count, folder) for at in (LEFT, RIGHT) for share in shares_of[at]])
+    lefts = len(shares_of[LEFT])
+    pairs = list(zip(buckets.gather(found[:lefts]), buckets.gather(found[lefts:]), strict=True))
+    return [partial(_from_buckets, pairs[worker::workers]) for worker in range(workers)]
+
+
+def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
+    """Refuses keys that cannot have been meant: one that no record has, or two that share no type."""
+
+    def facts(at: int, about: Any) -> set[str]:
+        return {fact[2] for fact in seen if fact[:2] == (at, about)}
+
+    for place, paths in enumerate(zip(shape.left.paths, shape.right.paths, strict=True)):
+        for at, path in enumerate(paths):
+            if facts(at, "rows") and not facts(at, place):
+                hint = did_you_mean(path, facts(at, "field")) or " Check the key's spelling."
+                raise DataError(f'no record of "{_side(shape, at).name}" has the field "{path}".{hint}')
+        left, right = (facts(at, place) - {"null"} for at in (LEFT, RIGHT))
+        if left and right and not left & right:
+            raise DataError(
+                f'"{paths[LEFT]}" of "{shape.left.name}" holds {", ".join(sorted(left))} values and "{paths[RIGHT]}" '
+                f'of "{shape.right.name}" holds {", ".join(sorted(right))} values, so nothing can match. '
+                "Convert one side with a map first."
+            )
+
+
+def _broadcast(
+    held: int, whole: Snapshot, share: Snapshot, counts_whole: bool, shape: PerPair, tally: Tally
+) -> Batches:
+    table = _keyed(whole, shape, held, tally if counts_whole else Tally())
+    return cut(_join(shape, held, table, _keyed(share, shape, 1 - held, tally)))
+
+
+def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair, tally: Tally) -> list[Bucket]:
+    return buckets.scatter(_keyed(share, shape, at, tally), share, count, folder, spread_nulls=True)
+
+
+def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally: Tally) -> Batches:
+    def records() -> Iterator[Record]:
+        for pair in pairs:
+            # Holding the smaller side lets one key own any share of the other.
+            held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
+            yield from _join(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]))
+
+    return cut(records())
+
+
+def _join(shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side: Iterable[Keyed]) -> Iterator[Record]:
+    table: dict[Hashable, list[Record]] = {}
+    for keys, records in table_side:
+        for key, record in zip(keys, records, strict=True):
+            table.setdefault(key, []).append(record)
+    unmatched = dict(table) if _side(shape, held).keep_unmatched else {}
+    table.pop(None, None)
+    keep_streamed = _side(shape, 1 - held).keep_unmatched
+    for keys, records in streamed_side:
+        for record, matches in zip(records, map(table.get, keys), strict=True):
+            if not matches:
+                if keep_streamed:
+                    yield record
+            elif held == RIGHT:
+                for right in matches:
+                    yield {**record, **right, **record}
+            else:
+                for left in matches:
+                    yield {**left, **record, **left}
+        for key in (unmatched.keys() & keys) - {None} if unmatched else ():
+            del unmatched[key]
+    for records in unmatched.values():
+        yield from records
+
+
+def _keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally) -> Iterator[Keyed]:
+    side = _side(shape, at)
+    for batch in tally.count(source.scan()):
+        if (at, "rows", "") not in tally.seen:
+            tally.seen |= {(at, "rows", ""), *((at, "field", name) for record in batch[:100] for name in record)}
+        columns = [column(batch, path) for path in side.paths]
+        for place, (path, values) in enumerate(zip(side.paths, columns, strict=True)):
+            families = {family(kind) for kind in set(map(type, values))}
+            if families != {"null"} or any(locate(record, path) for record in batch):
+                tally.seen |= {(at, place, name) for name in families}
+        parts = list(map(keys_of, columns))
+        keys = parts[0] if len(parts) == 1 else [None if None in key else key for key in zip(*parts, strict=True)]
+        yield keys, side.prepare(batch)
+
+
+def _side(shape: PerPair, at: int) -> JoinSide:
+    return shape.right if at == RIGHT else shape.left

@@ -1,0 +1,134 @@
+"""The worker processes that independent nodes, and the parts of one node, share."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ThreadPoolExecutor, wait
+from typing import Any
+
+from dataflow.engine.tasks import Failure
+
+_IDLE_SECONDS = 300
+
+# Each worker is an executor of its own, so that its death or its killing costs one task, not the whole pool.
+_idle: list[Any] = []
+
+
+class Pool:
+    """At most `size` workers at once. They outlive the pool, so that the process's next run starts warm."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._room = threading.Semaphore(size)
+        self._calls: set[_Call] = set()
+        self._surroundings = dict(os.environ), list(sys.path)
+        self._closed = False
+
+    def map(self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """The results, in order. The first failure stops the other calls before it is raised."""
+        calls = [_Call() for _ in arguments]
+        self._calls.update(calls)
+        try:
+            with ThreadPoolExecutor(min(len(calls), self.size), "dataflow-task") as threads:
+                futures = [threads.submit(self._run, *each, function) for each in zip(calls, arguments, strict=True)]
+                try:
+                    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                        future.result()
+                except BaseException:
+                    for call in calls:
+                        call.cancel()
+                    raise
+        finally:
+            self._calls.difference_update(calls)
+        return [future.result() for future in futures]
+
+    def cancel(self) -> None:
+        """Kills the busy workers, and refuses further calls."""
+        self._closed = True
+        for call in list(self._calls):
+            call.cancel()
+
+    def _run(self, call: _Call, arguments: tuple[Any, ...], function: Callable[..., Any]) -> Any:
+        with self._room:
+            if self._closed:
+                call.cancel()
+            return call.run(_in_surroundings, *self._surroundings, function, *arguments)
+
+
+class _Call:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._worker: Any = None
+        self._cancelled = False
+
+    def run(self, *call: Any) -> Any:
+        with self._lock:
+            if self._cancelled:
+                raise Failure("the run was stopped.")
+            self._worker, future = _submit(call)
+        try:
+            return future.result()
+        except BrokenExecutor:
+            self.cancel()
+            raise Failure("a worker process died. It may have run out of memory, or the code crashed it.") from None
+        finally:
+            with self._lock:
+                if not self._cancelled:
+                    _idle.append(self._worker)
+                self._worker = None
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._cancelled = True
+            if self._worker:
+                self._worker.shutdown(kill_workers=True)
+
+
+def _submit(call: Sequence[Any]) -> tuple[Any, Any]:
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    while True:
+        try:
+            worker = _idle.pop()
+        except IndexError:
+            worker = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_tie_to, initargs=[os.getpid()])
+            return worker, worker.submit(*call)
+        try:
+            return worker, worker.submit(*call)
+        except BrokenExecutor:  # it died while idle
+            worker.shutdown()
+
+
+def _tie_to(parent: int) -> None:
+    """Ends this worker when its parent dies. Otherwise it would go on writing for a run that is gone."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the whole group, and the parent decides
+    threading.Thread(target=watch, name="dataflow-parent", daemon=True).start()
+
+
+def _in_surroundings(
+    environment: dict[str, str], path: list[str], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    if environment != os.environ:
+        os.environ.clear()
+        os.environ.update(environment)
+    sys.path[:] = path
+    try:
+        return function(*arguments)
+    finally:
+        sys.stdout.flush()
+
+
+os.register_at_fork(after_in_child=_idle.clear)
+atexit.register(_idle.clear)

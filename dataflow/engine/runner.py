@@ -1,0 +1,121 @@
+"""Runs the stale steps of a graph, as many at once as may be."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+
+from bson import ObjectId
+
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.code.loader import Loader
+from dataflow.engine.graph import Graph
+from dataflow.engine.journal import Journal
+from dataflow.engine.plan import chosen, own_reasons
+from dataflow.engine.pool import Pool
+from dataflow.engine.results import BLOCKED, FAILED, Run, Step
+from dataflow.engine.schedule import Schedule
+from dataflow.engine.shapes import Shape
+from dataflow.engine.step import Stepper
+from dataflow.engine.survey import Survey
+from dataflow.engine.tasks import Recipe
+from dataflow.errors import ComputeError, UsageError
+
+_CLEAN_UP_SECONDS = 2
+
+
+def run(
+    catalog: Catalog,
+    graph: Graph,
+    wanted: Sequence[Document],
+    build_shape: Callable[[Recipe, Loader], Shape],
+    *,
+    force: bool,
+    only: bool,
+    adopt: bool,
+    jobs: int | None,
+) -> Run:
+    """Brings `wanted` up to date. Raises ComputeError once all that could run has, if a node failed."""
+    if jobs is not None and (type(jobs) is not int or jobs < 1):
+        raise UsageError(f"`jobs` must be a whole number from 1, not {jobs!r}.")
+    started = time.perf_counter()
+    nodes = chosen(graph, wanted, only)
+    named = {node["_id"] for node in map(graph.producer, wanted) if node}
+    journal = Journal(catalog, [node["name"] for node in wanted])
+    steps = {node["name"]: Step(node["name"], [each["name"] for each in graph.dependencies(node)]) for node in nodes}
+    outcome = "interrupted"
+    try:
+        journal.say(logging.INFO, f"run {journal.run_id} uses {catalog.label}")
+        loader = Loader()
+        survey = Survey(catalog, graph, nodes, loader)
+        stepper = Stepper(survey, loader, Pool(jobs or _processors()), journal, build_shape, named if adopt else set())
+        _take_steps(stepper, steps, named if force else set())
+        failed = [step for step in steps.values() if step.state == FAILED]
+        outcome = "failed" if failed else "succeeded"
+    except Exception:
+        outcome = "failed"
+        raise
+    finally:
+        result = Run(journal.run_id, steps, time.perf_counter() - started)
+        journal.close(outcome, result.seconds)
+    if failed:
+        message = "\n".join(f"{step.error}\n{step.traceback}".rstrip() for step in failed)
+        raise ComputeError(message, result, failed[0].traceback, failed[0].record)
+    return result
+
+
+def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId]) -> None:
+    survey, jobs = stepper.survey, stepper.pool.size
+    nodes = {node["name"]: node for node in survey.nodes}
+    schedule = Schedule({name: [each["name"] for each in survey.graph.parents(node)] for name, node in nodes.items()})
+    stale: list[str] = []
+    running: dict[str, threading.Thread] = {}
+    finished: SimpleQueue[str] = SimpleQueue()
+
+    def take(name: str, alone: bool) -> None:
+        try:
+            stepper.take(nodes[name], steps[name], nodes[name]["_id"] in forced, alone)
+        finally:
+            finished.put(name)
+
+    def end(name: str) -> None:
+        stepper.journal.ended(steps[name])
+        if steps[name].state != FAILED:
+            schedule.succeed(name)
+            return
+        for blocked in schedule.fail(name):
+            steps[blocked].state, steps[blocked].reasons = BLOCKED, [f'its ancestor "{name}" failed']
+            stepper.journal.ended(steps[blocked])
+
+    try:
+        while schedule.ready or stale or running:
+            if schedule.ready:
+                name = schedule.ready.popleft()
+                steps[name].reasons = own_reasons(survey, nodes[name], nodes[name]["_id"] in forced)
+                stale.append(name) if steps[name].reasons else end(name)
+            elif stale and not running and (len(stale) == 1 or jobs == 1):
+                take(stale.pop(0), alone=True)  # on the caller's thread, where Ctrl-C and a debugger reach it
+                end(finished.get())
+            elif stale and len(running) < jobs:
+                name = stale.pop(0)
+                running[name] = threading.Thread(target=take, args=[name, False], name="dataflow-step", daemon=True)
+                running[name].start()
+            else:
+                name = finished.get()
+                del running[name]
+                end(name)
+    except BaseException:
+        stepper.pool.cancel()
+        deadline = time.monotonic() + _CLEAN_UP_SECONDS
+        for thread in running.values():
+            thread.join(max(0, deadline - time.monotonic()))
+        raise
+
+
+def _processors() -> int:
+    """How many this process may use. joblib would also heed a container's quota, but is slow to import."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""SQL over any stores, in DuckDB."""

@@ -1,0 +1,106 @@
+"""What a query reads, found without running it."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.optimizer.scope import traverse_scope
+
+from dataflow.errors import UsageError
+
+_CLOCK = re.compile(
+    r"(?i)\b(?:(?:now|today|age|get_current_time\w*|transaction_timestamp|current_local\w+)\s*\("
+    r"|(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b)"
+)
+_NOT_COLUMNS = (exp.Table, exp.TableAlias, exp.Alias)
+_GENERATORS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
+
+
+class Table(NamedTuple):
+    db: str  # empty when the query gives none
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.db}.{self.name}" if self.db else self.name
+
+
+class Analysis(NamedTuple):
+    tables: list[Table]
+    names: frozenset[str]  # every name that could be a column's
+    columns: list[tuple[Table | None, str]]  # those that surely are, with their table where that is sure too
+    shared: frozenset[str]  # those in a USING
+    reads_all: bool  # it has a `*`, or something like it
+    ordered: bool
+    reads_clock: bool
+
+
+@lru_cache(maxsize=256)
+def analyse(query: str) -> Analysis:
+    tree = _parse(query)
+    tables: dict[tuple[str, str], Table] = {}
+    columns: list[tuple[Table | None, str]] = []
+    aliases = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
+    for scope in traverse_scope(tree):
+        defined = {name.lower() for name in scope.cte_sources}
+        local = {}
+        for source in scope.tables:
+            if not isinstance(source.this, exp.Identifier):
+                _check_generator(source)
+            elif source.db or source.name.lower() not in defined:
+                table = Table(source.db, source.name)
+                local[source.alias_or_name.lower()] = tables.setdefault((table.db.lower(), table.name.lower()), table)
+        for column in scope.columns:
+            first, *rest = (part.name for part in column.parts)
+            if rest and first.lower() in local:
+                columns.append((local[first.lower()], rest[0]))
+            elif local and (first.lower() not in aliases or column.find_ancestor(exp.Alias)):
+                columns.append((next(iter(local.values())) if len(scope.selected_sources) == 1 else None, first))
+    shared = frozenset(name.name for join in tree.find_all(exp.Join) for name in join.args.get("using") or ())
+    columns += [(None, name) for name in shared]
+    named = (name for name in tree.find_all(exp.Identifier) if not isinstance(name.parent, _NOT_COLUMNS))
+    names = frozenset(name.name for name in named)
+    code = tree.transform(lambda node: exp.Null() if isinstance(node, exp.Literal | exp.Identifier) else node)
+    reads_clock = bool(_CLOCK.search(code.sql("duckdb", comments=False)))
+    return Analysis(list(tables.values()), names, columns, shared, _reads_all(tree), _is_ordered(tree), reads_clock)
+
+
+def _parse(query: str) -> exp.Query:
+    try:
+        statements = [each for each in sqlglot.parse(query, "duckdb") if each and not isinstance(each, exp.Semicolon)]
+    except ParseError as error:
+        [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
+        cause = str(first["description"]).split(" but got <")[0]
+        raise UsageError(f'the SQL is wrong near "{first["highlight"]}" on line {first["line"]}: {cause}.') from None
+    except (SqlglotError, RecursionError) as error:
+        raise UsageError(f"cannot read the SQL: {error}") from None
+    if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(exp.Into, exp.DML):
+        raise UsageError("the SQL must be one SELECT.")
+    return statements[0]
+
+
+def _check_generator(source: exp.Table) -> None:
+    function = source.this.sql("duckdb").partition("(")[0].lower()
+    if isinstance(source.this, exp.Func) and function not in _GENERATORS:
+        raise UsageError(f"the SQL reads {function}(), whose changes dataflow cannot see. Its tables must be nodes.")
+
+
+def _reads_all(tree: exp.Query) -> bool:
+    if any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star)):
+        return True
+    if tree.find(exp.Columns, exp.Pivot, exp.PositionalColumn):
+        return True
+    if any(join.method.upper() == "NATURAL" for join in tree.find_all(exp.Join)):
+        return True
+    tables = list(tree.find_all(exp.Table))
+    whole_rows = {table.alias_or_name.lower() for table in tables}
+    renames_by_place = any(table.alias_column_names for table in tables if isinstance(table.this, exp.Identifier))
+    return renames_by_place or any(not c.table and c.name.lower() in whole_rows for c in tree.find_all(exp.Column))
+
+
+def _is_ordered(tree: exp.Expression | exp.Query) -> bool:
+    return bool(tree.args.get("order")) or (isinstance(tree, exp.Subquery) and _is_ordered(tree.this))

@@ -1,0 +1,92 @@
+"""Why a node is stale. Each reason is one function of what was recorded and what is true now. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import bson
+import xxhash
+
+from dataflow.catalog.catalog import Document
+from dataflow.catalog.writes import PUBLISHING
+from dataflow.stores.dataset import MISSING
+from dataflow.stores.mongodb.codec import OPTIONS
+
+FAILED = "failed"
+_NO_EFFECT_ON_OUTPUT = {"name", "dependency_ids", "data_node_id", "max_parallel_processes"}
+
+
+class Facts(NamedTuple):
+    """What is true of a compute node now. A successful step records them, and a later plan compares."""
+
+    node: Document
+    options: dict[str, str]  # a digest of each
+    code: str | None  # its fingerprint; None for a node with no user code
+    inputs: list[list[Any]]  # the id, name and version of each
+    target: str | None  # its version
+
+
+def option_digests(node: Document) -> dict[str, str]:
+    return {
+        name.lstrip("_"): xxhash.xxh3_64_hexdigest(bson.encode({"": value}, codec_options=OPTIONS))
+        for name, value in node.items()
+        if name == "_type" or not (name.startswith("_") or name in _NO_EFFECT_ON_OUTPUT or value is None)
+    }
+
+
+def reasons(now: Facts, state: Document) -> list[str]:
+    """Empty when the node is fresh, as long as its ancestors are."""
+    if state.get("producer") != now.node["_id"] or "options" not in state:
+        return ["its last run failed" if state.get("status") == FAILED else "it has never run"]
+    return [reason for find in _REASONS for reason in find(now, state)]
+
+
+def _unfinished(now: Facts, state: Document) -> Iterator[str]:
+    if state.get("status") == FAILED:
+        yield "its last run failed"
+    elif state.get("status") == PUBLISHING:
+        yield "its last run was interrupted"
+
+
+def _always(now: Facts, state: Document) -> Iterator[str]:
+    if now.target is None:
+        yield "it has no target, so it always runs"
+    elif not now.inputs:
+        yield "it has no inputs, so it always runs"
+    elif now.node.get("_volatile"):
+        yield f"{now.node['_volatile']}, so it always runs"
+
+
+def _options_changed(now: Facts, state: Document) -> Iterator[str]:
+    for name in {**state["options"], **now.options}:
+        if state["options"].get(name) != now.options.get(name):
+            yield f"its option {name} changed"
+
+
+def _code_changed(now: Facts, state: Document) -> Iterator[str]:
+    if now.code != state["code"]:
+        yield "its code changed"
+
+
+def _inputs_changed(now: Facts, state: Document) -> Iterator[str]:
+    if [each[:2] for each in now.inputs] != [each[:2] for each in state["inputs"]]:
+        yield "its dependencies changed"
+        return
+    pairs = zip(now.inputs, state["inputs"], strict=True)
+    yield from dict.fromkeys(f'its input "{new[1]}" changed' for new, old in pairs if new[2] != old[2])
+
+
+def _target_changed(now: Facts, state: Document) -> Iterator[str]:
+    if now.target is not None and now.target != state.get("output") and state.get("status") != PUBLISHING:
+        yield "its target was dropped" if now.target.startswith(MISSING) else "its target was changed by another writer"
+
+
+_REASONS: list[Callable[[Facts, Document], Iterator[str]]] = [
+    _unfinished,
+    _always,
+    _options_changed,
+    _code_changed,
+    _inputs_changed,
+    _target_changed,
+]

@@ -1,0 +1,153 @@
+"""Runs one part of a node, here or in a worker, in the surroundings that the node's code expects."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dataflow import settings
+from dataflow.catalog import runs
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.catalog.datasets import location
+from dataflow.catalog.definitions import DATA
+from dataflow.code.loader import Loader
+from dataflow.code.sources import edited
+from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
+from dataflow.errors import CodeError, DataChanged, DataflowError
+from dataflow.records.batches import rare_collection
+from dataflow.records.values import show
+from dataflow.stores.mongodb.client import driver_errors
+
+_PACKAGE = str(Path(__file__).parents[1])
+_REPORT_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to make a node's shape. `build` comes from the layer that knows the node classes."""
+
+    build: Callable[[Recipe, Loader], Shape]
+    node: Document
+    inputs: Sequence[Document]
+    target: Document | None
+    catalog: Catalog
+    project: settings.Project
+    run_id: str | None = None
+    sources: list[Any] = field(default_factory=list)  # of the code, as the run fingerprinted it
+
+    def shape(self, loader: Loader) -> Shape:
+        with self.surroundings(loader):
+            return self.build(self, loader)
+
+    @contextmanager
+    def surroundings(self, loader: Loader) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(settings.pinned(self.project))
+            for code in self.node["_code"].values():
+                stack.enter_context(loader.inside(code["folder"]))
+                loader.load(code)
+            yield
+
+
+class Scope(NamedTuple):
+    """While a node's code runs: the datasets that it may read, and where its reads are counted."""
+
+    readable: frozenset[str]
+    tally: Tally
+
+
+scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+class Failure(Exception):
+    """A failure in a form that can leave a worker. Its text holds no secret."""
+
+    def __init__(self, message: str, traceback: str = "", record: Any = None, transient: bool = False) -> None:
+        super().__init__(message, traceback, record, transient)
+        self.message, self.traceback, self.record, self.transient = message, traceback, record, transient
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        if isinstance(error, Failure):
+            return error
+        record = None
+        if isinstance(error, RecordFailure) and error.__cause__:
+            record, error = error.record, error.__cause__
+        message = str(error) if isinstance(error, DataflowError) else f"{type(error).__name__}: {error}"
+        if record is not None:
+            message += f"\n  in the record{'s' * isinstance(record, list)} {show(record)}"
+        shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
+        trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
+        return cls(settings.redact(message), settings.redact(trace), record, isinstance(error, DataChanged))
+
+
+class Done(NamedTuple):
+    result: Any
+    tally: Tally
+    seconds: float
+
+
+def perform(recipe: Recipe, part: Part, loader: Loader) -> Done:
+    """Runs the part, or raises Failure."""
+    tally = Tally(on_rows=_reporter(recipe))
+    readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
+    entered = scope.set(Scope(readable, tally))
+    try:
+        with recipe.surroundings(loader), driver_errors(), rare_collection():
+            shape = recipe.build(recipe, loader)
+            started = time.perf_counter()
+            result = part(shape, tally)
+    except (Exception, SystemExit) as error:
+        raise Failure.of(error) from error
+    finally:
+        scope.reset(entered)
+    tally.on_rows = None
+    return Done(result, tally, time.perf_counter() - started)
+
+
+_workers_loader: dict[str | None, Loader] = {}
+
+
+def perform_in_worker(recipe: Recipe, part: Part) -> Done:
+    if recipe.run_id not in _workers_loader:
+        _workers_loader.clear()
+        _workers_loader[recipe.run_id] = Loader()
+    if edited(recipe.sources, {}):
+        raise Failure("its code was edited during the run. Run it again.")
+    return perform(recipe, part, _workers_loader[recipe.run_id])
+
+
+def _reporter(recipe: Recipe) -> Callable[[int], None]:
+    """Progress goes through the catalog, which every worker can reach, wherever it runs."""
+    unreported, last = 0, time.monotonic()
+
+    def report(rows: int) -> None:
+        nonlocal unreported, last
+        unreported += rows
+        if recipe.run_id and time.monotonic() - last > _REPORT_SECONDS:
+            runs.report_progress(recipe.catalog, recipe.run_id, str(recipe.node["_id"]), unreported)
+            unreported, last = 0, time.monotonic()
+
+    return report
+
+
+def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    frames = traceback.extract_tb(error.__traceback__)
+    return [
+        frame
+        for frame in frames
+        if not frame.filename.startswith((_PACKAGE, "<frozen")) and "contextlib" not in frame.filename
+    ]
+
+
+def _traceback(error: BaseException) -> str:
+    """The user's own frames. When there are none the fault is ours, and all are shown."""
+    described = traceback.TracebackException.from_exception(error)
+    described.stack = traceback.StackSummary.from_list(_users_frames(error)) or described.stack
+    return "".join(described.format())
