@@ -1,0 +1,86 @@
+"""The commands and their arguments. argparse costs no import time, which a cron job on a fresh graph would feel."""
+
+from __future__ import annotations
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from typing import Any
+
+from dataflow.cli import data, inspecting, running, system
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="dataflow", description="Keeps derived data up to date.", allow_abbrev=False)
+    _add_common(top)
+    top.set_defaults(folder=None, quiet=False, verbose=False, log_format="text")
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, run: Callable[[Namespace], int | None], example: str, json: bool = False) -> Any:
+        made = commands.add_parser(
+            name, help=run.__doc__, description=run.__doc__, epilog=f"Example: dataflow {name} {example}"
+        )
+        made.set_defaults(command=run)
+        _add_common(made)
+        if json:
+            made.add_argument("--json", action="store_true", help="print JSON")
+        return made.add_argument
+
+    for name, run in (("compute", running.compute), ("plan", running.plan)):
+        add = command(name, run, "-f pipeline.py revenue", json=True)
+        add("nodes", nargs="*", metavar="NODE")
+        add("--all", action="store_true", help="every compute node")
+        add("--force", action="store_true", help="rebuild the named nodes even if they are fresh")
+        add("--only", action="store_true", help="leave their ancestors alone")
+        add("-f", "--file", action="append", default=[], help="load the definitions in this Python file first")
+        if name == "compute":
+            add("--adopt", action="store_true", help="let them replace records that they did not write")
+            add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
+
+    command("ls", inspecting.ls, "--json", json=True)
+    command("show", inspecting.show, "revenue", json=True)("node")
+    add = command("head", data.head, "orders -n 5", json=True)
+    add("node")
+    add("-n", "--limit", type=_count, default=10, metavar="N", help="how many (default: 10)")
+    add = command("rm", data.rm, "revenue --drop-data")
+    add("node")
+    add("--drop-data", action="store_true", help="drop its records too")
+    add = command("query", data.query, '"SELECT count(*) FROM orders"')
+    add("sql")
+    add("--db", help="the database in which bare table names are looked for first")
+    add("--format", choices=["table", "csv", "json"], default="table")
+
+    add = command("import", data.import_file, "orders orders.csv --type zip:string")
+    add("node")
+    add("file")
+    add("--replace", action="store_true", help="swap the node's whole contents")
+    add("--type", action="append", default=[], metavar="COLUMN:TYPE", help="a CSV column's type; TYPE alone is for all")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 01/02/2024")
+    add("--decimal", choices=[".", ","], metavar="MARK", help='the decimal mark: "." or ","')
+    add("--encoding", help="of text that is not Unicode, such as cp1252")
+    add("--separator", help="one character")
+    add("--header-line", type=_count, metavar="N", help="the line of the header, from 1")
+    add = command("export", data.export_file, "revenue revenue.csv")
+    add("node")
+    add("file")
+
+    add = command("runs", inspecting.runs, "-n 5", json=True)
+    add("-n", "--limit", type=_count, default=20, metavar="N", help="how many (default: 20)")
+    command("logs", inspecting.logs, "last", json=True)("run", help='a run\'s id, the start of one, or "last"')
+    command("console", system.console, "")
+    command("server", system.server, "status")("action", choices=["start", "stop", "status", "url"])
+    return top
+
+
+def _add_common(parser: ArgumentParser) -> None:
+    """These may stand before or after the command. SUPPRESS keeps the later parser from resetting the earlier's."""
+    add = parser.add_argument_group("common options", argument_default=SUPPRESS).add_argument
+    add("-C", dest="folder", help="work in this folder, and so in its project")
+    add("-q", "--quiet", action="store_true", help="print only failures")
+    add("-v", "--verbose", action="store_true", help="log more, with times and the run's id")
+    add("--log-format", choices=["text", "json"])
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)

@@ -1,0 +1,100 @@
+"""The commands `head`, `query`, `import`, `export` and `rm`."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import dataflow
+from dataflow.catalog.definitions import DATA
+from dataflow.cli.tables import print_records
+from dataflow.errors import DataflowError, NodeNotFound
+from dataflow.nodes.lookup import find
+from dataflow.nodes.sql import query_batches
+from dataflow.records.extended_json import to_json
+from dataflow.records.values import Record
+
+TERMINAL_ROWS = 100
+log = logging.getLogger("dataflow")
+
+
+def head(arguments: Namespace) -> None:
+    """Print a node's first records."""
+    records = find(arguments.node).all(limit=arguments.limit)
+    _print_as_json(records) if arguments.json else print_records(records)
+
+
+def query(arguments: Namespace) -> None:
+    """Run one SELECT over nodes."""
+    batches = query_batches(arguments.sql, arguments.db)
+    records = chain.from_iterable(batches)
+    if arguments.format == "json":
+        _print_as_json(records)
+    elif arguments.format == "csv":
+        _print_as_csv(batches)
+    elif not sys.stdout.isatty():
+        print_records(list(records))
+    else:
+        print_records(list(islice(records, TERMINAL_ROWS)))
+        if next(records, None) is not None:
+            print(f"Only the first {TERMINAL_ROWS} rows are shown. Pass --format csv for all.")
+
+
+def import_file(arguments: Namespace) -> None:
+    """Add a file's records to a data node, which is created if need be."""
+    pairs = [entry.rpartition(":") for entry in arguments.type]
+    types = next((kind for column, _, kind in pairs if not column), None) or {column: kind for column, _, kind in pairs}
+    options = {
+        name: getattr(arguments, name) for name in ("date_order", "decimal", "encoding", "separator", "header_line")
+    }
+    try:
+        node, created = find(arguments.node, DATA), False
+    except NodeNotFound:
+        database, dot, name = arguments.node.partition(".")
+        node, created = (
+            dataflow.DataNode.create(**{"db_name": database, "name": name} if dot else {"name": database}),
+            True,
+        )
+    try:
+        rows = node.import_file(arguments.file, arguments.replace, types=types or None, **options)
+    except DataflowError:
+        if created:
+            node.delete()
+        raise
+    log.info('imported %s records into "%s.%s"', f"{rows:,}", node.db_name, node.name)
+
+
+def export_file(arguments: Namespace) -> None:
+    """Write a node's records to a file, in the format of its suffix."""
+    log.info("exported %s records to %s", f"{find(arguments.node).export_file(arguments.file):,}", arguments.file)
+
+
+def rm(arguments: Namespace) -> None:
+    """Delete a node, unless others depend on it."""
+    find(arguments.node).delete(drop_data=arguments.drop_data)
+
+
+def _print_as_json(records: Iterable[Record]) -> None:
+    opening = "["
+    for record in records:
+        print(opening, to_json(record), sep="\n", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def _print_as_csv(batches: Iterable[list[Record]]) -> None:
+    from dataflow.stores.formats.csv_writer import write_csv
+
+    with tempfile.TemporaryFile() as kept:  # the writer reads twice, and the query must run once
+
+        def read() -> Iterator[list[Record]]:
+            kept.seek(0)
+            return (pickle.load(kept) for _ in range(count))
+
+        count = sum(1 for batch in batches if kept.write(pickle.dumps(batch)))
+        write_csv(sys.stdout, read)

@@ -1,0 +1,74 @@
+"""The entry point: parses the arguments, sets up logging, and turns errors into exit statuses."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from dataflow import settings
+from dataflow.cli.arguments import parser
+from dataflow.cli.tables import printable
+from dataflow.errors import DataflowError, UsageError
+from dataflow.stores.mongodb.client import driver_errors
+
+FAILED, WRONG_CALL = 1, 2
+log = logging.getLogger("dataflow")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    handler = _Handler(arguments.log_format == "json", arguments.verbose)
+    log.addHandler(handler)
+    log.setLevel(logging.ERROR if arguments.quiet else logging.DEBUG if arguments.verbose else logging.INFO)
+    log.propagate = False  # a file of definitions may set up logging of its own
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if arguments.folder:
+            _enter(arguments.folder)
+        with driver_errors():
+            status = arguments.command(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except DataflowError as error:
+        log.error("%s", error)
+        return WRONG_CALL if isinstance(error, UsageError) else FAILED
+    except KeyboardInterrupt:
+        log.error("interrupted. Nothing was left half written.")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `dataflow ls | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    finally:
+        log.removeHandler(handler)
+
+
+def _enter(folder: str) -> None:
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise UsageError(f"cannot work in {folder}: {error.strerror}.") from None
+
+
+class _Handler(logging.Handler):
+    """Writes to standard error as it is at that moment, so that lines appear above the progress bars."""
+
+    def __init__(self, as_json: bool, verbose: bool) -> None:
+        super().__init__()
+        self._as_json, self._verbose = as_json, verbose
+
+    def emit(self, record: logging.LogRecord) -> None:
+        run, node = getattr(record, "run", None), getattr(record, "node", None)
+        message = record.getMessage() if run else settings.redact(record.getMessage())  # a run's lines already are
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        if self._as_json:
+            line = json.dumps({"time": time, "level": record.levelname, "run": run, "node": node, "message": message})
+        else:
+            level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+            line = level + "\n".join(map(printable, message.split("\n")))
+            line = f"{time} {run or '-'} {line}" if self._verbose else line
+        print(line, file=sys.stderr)

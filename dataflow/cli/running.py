@@ -1,0 +1,107 @@
+"""The commands `compute` and `plan`."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import dataflow
+from dataflow.cli.tables import print_json, print_table, printable
+from dataflow.code.loader import run_file
+from dataflow.engine.journal import EVENTS
+from dataflow.engine.tasks import Failure
+from dataflow.errors import CodeError, ComputeError, DataflowError, UsageError
+from dataflow.nodes.lookup import compute_names
+
+
+def compute(arguments: Namespace) -> int:
+    """Bring nodes up to date, stale ancestors first."""
+    nodes = _nodes(arguments)
+    options = {name: getattr(arguments, name) for name in ("force", "only", "jobs", "adopt")}
+    status = 0
+    try:
+        with _progress_bars(sys.stderr.isatty() and not arguments.quiet and arguments.log_format == "text"):
+            run = dataflow.compute(*nodes, **options)
+    except ComputeError as error:  # each failure has been logged
+        run, status = error.run, 1
+    steps = run.steps.values()
+    if arguments.json:
+        print_json({"id": run.id, "seconds": run.seconds, "steps": [step.as_document() for step in steps]})
+    elif not arguments.quiet:
+        rows = [
+            [s.name, ", ".join(s.dependencies), s.state, s.rows_written if s.state == "computed" else None, _time(s)]
+            for s in steps
+        ]
+        print_table(["node", "dependencies", "state", "rows", "seconds"], rows)
+    return status
+
+
+def plan(arguments: Namespace) -> None:
+    """Say what would run and why, and run nothing."""
+    steps = dataflow.plan(*_nodes(arguments), force=arguments.force, only=arguments.only)
+    if arguments.json:
+        print_json(list(map(asdict, steps)))
+    else:
+        print_table(["node", "state", "why"], [[step.name, step.state, "; ".join(step.reasons)] for step in steps])
+
+
+def _time(step: dataflow.Step) -> float | None:
+    return round(step.seconds, 2) if step.mode else None
+
+
+def _nodes(arguments: Namespace) -> list[str]:
+    if bool(arguments.nodes) == arguments.all:
+        raise UsageError("name one or more nodes, or pass --all.")
+    for file in arguments.file:
+        try:
+            run_file(file)
+        except DataflowError:
+            raise
+        except Exception as error:
+            raise CodeError(f"{file} failed:\n{Failure.of(error).traceback.rstrip()}") from None
+    return compute_names() if arguments.all else arguments.nodes
+
+
+@contextmanager
+def _progress_bars(wanted: bool) -> Iterator[None]:
+    """A bar for each running node. rich is imported when the first one starts, so a fresh graph never pays for it."""
+    bars: list[Any] = []
+    tasks: dict[str, Any] = {}
+
+    def show(event: dataflow.Event) -> None:
+        with lock:
+            if not bars:
+                bars.append(stack.enter_context(_new_bars()))
+            if event.event == "started":
+                tasks[event.node] = bars[0].add_task(printable(event.node), total=None)
+            elif event.node in tasks and event.event == "progressed":
+                total = event.rows_expected if event.rows_read else None
+                bars[0].update(tasks[event.node], completed=event.rows_read, total=total or None)
+            elif event.node in tasks:
+                bars[0].remove_task(tasks.pop(event.node))
+
+    lock = threading.Lock()
+    with ExitStack() as stack:
+        for event in EVENTS if wanted else ():
+            stack.callback(dataflow.on(event, show))
+        yield
+
+
+def _new_bars() -> Any:
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,} rows"),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )

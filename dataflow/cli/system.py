@@ -1,0 +1,40 @@
+"""The commands `console` and `server`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+
+from dataflow import settings
+from dataflow.catalog.server import EmbeddedServer
+from dataflow.errors import UsageError
+
+_GREETING = """
+import dataflow
+from dataflow import *
+print("dataflow and its node types are imported. Try DataNode.create(name='orders').")
+"""
+
+
+def console(arguments: Namespace) -> None:
+    """Open a Python prompt with everything imported."""
+    # Python's own prompt, so that history, completion and stored functions work as they do anywhere else.
+    os.execv(sys.executable, [sys.executable, "-q", "-i", "-c", _GREETING])
+
+
+def server(arguments: Namespace) -> None:
+    """Start, stop or look at the embedded server, or print the URL that another client connects to."""
+    project = settings.project()
+    embedded = EmbeddedServer(project)
+    if arguments.action in ("start", "url") and (url := project.get("URL")):
+        raise UsageError(f"the settings name the server {settings.redact(url)}, so the embedded one is not in use.")
+    if arguments.action in ("start", "url"):
+        embedded.ensure()
+    if arguments.action == "stop":
+        embedded.stop()
+    if arguments.action == "url":
+        print(embedded.url)
+    elif not arguments.quiet:
+        state = f"running as process {embedded.pid()}" if embedded.is_up() else "stopped"
+        print(f"The embedded server is {state}. Its data lives in {embedded.data}")

@@ -1,0 +1,180 @@
+"""A compute node, and the three bases that node types derive from."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from bson import ObjectId
+from mongoengine import IntField
+
+from dataflow import settings
+from dataflow.catalog import definitions
+from dataflow.catalog.catalog import Catalog, Document, current
+from dataflow.catalog.definitions import COMPUTE, DATA
+from dataflow.code.loader import Loader
+from dataflow.engine.build import Build
+from dataflow.engine.graph import Graph
+from dataflow.engine.per_record import each
+from dataflow.engine.shapes import PerKey, PerRecord, Shape, Whole
+from dataflow.engine.tasks import Failure, Recipe
+from dataflow.errors import ComputeError, UsageError
+from dataflow.nodes.computing import Computable, document_of, opened, shape_of
+from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
+from dataflow.nodes.fields import ValueField
+from dataflow.nodes.node import Node, from_document
+from dataflow.nodes.reading import Readable
+from dataflow.records.batches import batches_of
+from dataflow.records.values import Record
+
+_OWN_TARGET = ObjectId(bytes(12))  # `data_node_id` was left out
+MANY = sys.maxsize
+
+
+class ComputeNode(Readable, Computable, Node):
+    """Derives records from its dependencies. A subclass defines `compute_all`."""
+
+    dependency_ids = ValueField(default=list)
+    data_node_id = ValueField(default=_OWN_TARGET)
+    max_parallel_processes = IntField(min_value=1)
+
+    _kind = COMPUTE
+    _dependency_count: ClassVar[tuple[int, int]] = (0, MANY)
+    _methods: ClassVar[tuple[str, ...]] = ("compute_all",)
+
+    def compute_all(self, *dependencies: Any) -> Any:
+        """Called once with the dependencies. Returns or yields records, or returns a table. Order is kept."""
+        raise NotImplementedError
+
+    @property
+    def dependencies(self) -> list[Any]:
+        with self._named_errors():
+            catalog = current()
+            return [from_document(definitions.with_id(catalog, key)) for key in self._stored(catalog)["dependency_ids"]]
+
+    @property
+    def data_node(self) -> DataNode | None:
+        """The target."""
+        with self._named_errors():
+            catalog = current()
+            key = self._stored(catalog)["data_node_id"]
+            return key and from_document(definitions.with_id(catalog, key))
+
+    def all_dependencies(self) -> list[Any]:
+        """Every node that this one rests on, each after its own dependencies."""
+        with self._named_errors(), opened([self]) as (_, graph, wanted):
+            found: dict[ObjectId, Document] = {}
+            for node in graph.with_ancestors(wanted):
+                found |= {dependency["_id"]: dependency for dependency in (*graph.dependencies(node), node)}
+            return list(map(from_document, list(found.values())[:-1]))
+
+    def preview(self, limit: int = 20) -> list[Record]:
+        """Some output, from the inputs as they are now. Writes nothing."""
+        with self._named_errors(), opened([self]) as (catalog, graph, [node]):
+            recipe = Recipe(shape_of, node, graph.inputs(node), graph.target(node), catalog, settings.project())
+            try:
+                return Build(recipe, Loader()).first(limit)
+            except Failure as failure:
+                message = f"{failure.message}\n{failure.traceback}".rstrip()
+                raise ComputeError(message, None, failure.traceback, failure.record) from None
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        def produce(*_: Any) -> Any:
+            result = self.compute_all(*inputs)
+            if result is None and self.data_node_id is not None:
+                raise UsageError(
+                    "it returned nothing. Return records, or give a node with no output data_node_id=None."
+                )
+            return batches_of(() if result is None else result)
+
+        return Whole(produce, ordered=True)
+
+    def _dependencies(self, catalog: Catalog) -> list[Document]:
+        return [document_of(catalog, given) for given in self._given_dependencies()]
+
+    def _given_dependencies(self) -> Sequence[Any]:
+        given = self.dependency_ids
+        return [] if given is None else given if isinstance(given, list | tuple) else [given]
+
+    def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
+        for method in () if new["_cls"] != self._class_name else self._methods:
+            if getattr(type(self), method) in _UNDEFINED:
+                raise UsageError(f"its class must define {method}().")
+        dependencies = self._dependencies(catalog)
+        fewest, most = self._dependency_count
+        if not fewest <= len(dependencies) <= most:
+            wanted = f"{fewest}{' or more' * (most == MANY)} {'dependency' if most == 1 else 'dependencies'}"
+            raise UsageError(f"it takes {wanted}, but `dependency_ids` gives {len(dependencies)}.")
+        links: Document = {"dependency_ids": [dependency["_id"] for dependency in dependencies]}
+        target = self._target(catalog)
+        links |= {"data_node_id": target, "_writes": target} if target else {"data_node_id": None}
+        if target and (other := definitions.producer(catalog, target)) and other["name"] != (old or new)["name"]:
+            raise UsageError(f'its target is already written by "{other["name"]}". Give each node its own target.')
+        _refuse_cycle(catalog, old, new | links)
+        return links
+
+    def _target(self, catalog: Catalog) -> ObjectId | None:
+        given = self.data_node_id
+        if given is None:
+            return None
+        if given is _OWN_TARGET:
+            own = catalog.nodes.find_one({"name": self.name, "_kind": DATA, "db_name": DEFAULT_DATABASE})
+            return own["_id"] if own else _OWN_TARGET
+        by_name = isinstance(given, str) and not ObjectId.is_valid(given)
+        target = definitions.named(catalog, given, DATA) if by_name else document_of(catalog, given)
+        if target["_kind"] != DATA:
+            raise UsageError(f'`data_node_id` must be a data node, and "{target["name"]}" is a compute node.')
+        return target["_id"]
+
+    def _committing(self, catalog: Catalog, old: Document | None, new: Document) -> None:
+        if new["data_node_id"] == _OWN_TARGET:
+            target = DataNode._from_options({"name": self.name})
+            target._document = {"_defined_in": None}  # any file may go on to give it indexes or a schema
+            target._store(redefine=True, replace=False)
+            new["data_node_id"] = new["_writes"] = target.id
+
+
+class RecordNode(ComputeNode):
+    """Computes each record of one dependency alone, in parallel. A subclass defines `compute_record`."""
+
+    _dependency_count = (1, 1)
+    _methods = ("compute_record",)
+
+    def compute_record(self, record: Record) -> Any:
+        """Returns a record or None, or yields any number of records."""
+        raise NotImplementedError
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        return PerRecord(lambda _: each(self.compute_record))
+
+
+class GroupNode(ComputeNode):
+    """Computes each group of one dependency alone, in parallel. A subclass defines both methods below."""
+
+    _dependency_count = (1, 1)
+    _methods = ("group_key", "compute_group")
+
+    def group_key(self, record: Record) -> Any:
+        """The value that the record's group shares. Values compare as in `where`."""
+        raise NotImplementedError
+
+    def compute_group(self, key: Any, records: list[Record]) -> Any:
+        """Gets a group's records in their order. Returns a record or None, or yields any number of records."""
+        raise NotImplementedError
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        return PerKey(self.group_key, self.compute_group)
+
+
+_UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.group_key, GroupNode.compute_group}
+
+
+def _refuse_cycle(catalog: Catalog, old: Document | None, new: Document) -> None:
+    if old and all(old[link] == new[link] for link in ("dependency_ids", "data_node_id")):
+        return
+    itself = [new["_id"], new["data_node_id"] or new["_id"]]
+    # A node that nothing reads is on no cycle, which spares a long script from loading the graph at each node.
+    if set(itself) & set(new["dependency_ids"]) or catalog.nodes.find_one({"dependency_ids": {"$in": itself}}, ["_id"]):
+        others = catalog.nodes.find({"_id": {"$ne": new["_id"]}}, {"_code": 0})
+        Graph([*others, new]).with_ancestors([new])

@@ -1,0 +1,112 @@
+"""A data node: a named collection of records."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from mongoengine import StringField
+
+from dataflow.catalog import definitions, writes
+from dataflow.catalog.catalog import Catalog, Document, current
+from dataflow.catalog.datasets import dataset_name, declared_indexes, location, open_dataset
+from dataflow.catalog.definitions import DATA, full_name
+from dataflow.code.loader import is_loading
+from dataflow.engine.tasks import scope
+from dataflow.errors import UsageError
+from dataflow.nodes.computing import Computable
+from dataflow.nodes.fields import ValueField, listed
+from dataflow.nodes.node import Node
+from dataflow.nodes.reading import Readable, Where
+from dataflow.records.batches import batches_of, rare_collection
+from dataflow.records.schema import check_declaration
+from dataflow.records.values import show
+from dataflow.records.where import parse
+from dataflow.stores.mongodb.dataset import check_names
+
+DEFAULT_DATABASE = "main"
+
+
+def _check_indexes(indexes: Any) -> None:
+    def is_index(index: Any) -> bool:
+        if not isinstance(index, dict) or index.keys() - {"key", "unique"} or not index.get("key"):
+            return False
+        return isinstance(index["key"], str | list | tuple) and all(isinstance(k, str) for k in listed(index["key"]))
+
+    if not isinstance(indexes, list | tuple) or not all(map(is_index, indexes)):
+        example = '[{"key": "id", "unique": True}, {"key": ["a", "b"]}]'
+        raise UsageError(f"`indexes` must look like {example}, not {show(indexes)}.")
+
+
+class DataNode(Readable, Computable, Node):
+    """Records in an ordinary collection, which any other tool can read."""
+
+    db_name = StringField(default=DEFAULT_DATABASE)
+    db_backend = StringField(default="mongodb", choices=["mongodb"], required=True)
+    connection = StringField()
+    dataset_name = StringField()
+    schema = ValueField(check_declaration)
+    indexes = ValueField(_check_indexes)
+
+    _kind = DATA
+
+    def add(self, records: Any, replace: bool = False) -> int:
+        """Adds dicts, or a pandas, Polars or Arrow table: all or nothing. Returns the number of records."""
+        if is_loading():
+            return 0
+        with self._named_errors(), rare_collection():
+            catalog = current()
+            node = self._stored(catalog)
+            if producer := definitions.producer(catalog, node["_id"]):
+                raise UsageError(
+                    f'it is the target of "{producer["name"]}", whose next run would replace these records. '
+                    "Add them to one of that node's inputs."
+                )
+            return writes.add(catalog, node, batches_of(records), replace)
+
+    def import_file(self, path: str | os.PathLike[str], replace: bool = False, **options: Any) -> int:
+        """Adds a file's records, all or nothing. Returns their number."""
+        from dataflow.stores.formats.files import read_records
+
+        if is_loading():
+            return 0
+        with self._named_errors():
+            return self.add(read_records(path, self.schema, **options), replace)
+
+    def clear(self, where: Where = None) -> int:
+        """Deletes all the records, or those that match. Returns their number."""
+        if is_loading():
+            return 0
+        with self._named_errors():
+            catalog = current()
+            node = self._stored(catalog)
+            if scope.get() and definitions.producer(catalog, node["_id"]):
+                raise UsageError("a node's code cannot clear a target. What it returns replaces the target's records.")
+            return writes.clear(catalog, node, parse(where))
+
+    def clean(self) -> None:
+        self.db_name = self.db_name or DEFAULT_DATABASE
+        if self.connection and "://" in self.connection:
+            raise UsageError("`connection` takes a name, not a URL. Put the URL in DATAFLOW_CONNECTION_<NAME>.")
+        check_names(self.db_name, self.dataset_name or self.name)
+
+    def _identity(self) -> Document:
+        return {**super()._identity(), "db_name": self.db_name}
+
+    def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
+        if old and location(old) != location(new) and not open_dataset(catalog, old).is_empty():
+            raise UsageError(
+                f'it holds records in "{old["db_name"]}.{dataset_name(old)}", and this would point it elsewhere. '
+                "Clear it first, or give the new place a node of its own."
+            )
+        twin = catalog.nodes.find_one({"_location": location(new), "_id": {"$ne": new["_id"]}})
+        if twin and full_name(twin) != full_name(new):
+            raise UsageError(
+                f'its data would be that of "{full_name(twin)}". Use that node, or another `dataset_name`.'
+            )
+        return {"_location": location(new)}
+
+    def _committing(self, catalog: Catalog, old: Document | None, new: Document) -> None:
+        before = declared_indexes(old) if old else ()
+        if before != declared_indexes(new):
+            open_dataset(catalog, new).reindex(before)

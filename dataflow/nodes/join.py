@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from mongoengine import StringField
+
+from dataflow.engine.shapes import JoinSide, PerPair, Shape
+from dataflow.errors import DataError, UsageError
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.fields import PathsField, listed
+from dataflow.records.paths import project
+from dataflow.records.values import Record
+
+
+class JoinNode(ComputeNode):
+    """Gives a record for each pair whose keys match. The left value wins a field that both have."""
+
+    key1 = PathsField(required=True)
+    key2 = PathsField(required=True)
+    join_type = StringField(default="inner", choices=["inner", "left", "full"], required=True)
+    select_keys1 = PathsField()
+    select_keys2 = PathsField()
+    prefix1 = StringField()
+    prefix2 = StringField()
+
+    _dependency_count = (2, 2)
+    _methods = ()
+
+    def clean(self) -> None:
+        if len(listed(self.key1)) != len(listed(self.key2)):
+            raise UsageError("`key1` and `key2` must name the same number of fields.")
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        left, right = (node.name for node in inputs)
+        contribute_left = partial(_contribution, left, self.select_keys1, self.prefix1)
+        contribute_right = partial(_contribution, right, self.select_keys2, self.prefix2)
+        return PerPair(
+            JoinSide(left, listed(self.key1), self.join_type != "inner", contribute_left),
+            JoinSide(right, listed(self.key2), self.join_type == "full", contribute_right),
+        )
+
+
+def _contribution(name: str, selected: Any, prefix: str | None, records: list[Record]) -> list[Record]:
+    if selected:
+        paths = listed(selected)
+        records = [project(record, paths) for record in records]
+    if "_id" in records[0]:  # a join makes new ids
+        passed = f"{name}_id"
+        if any(passed in record and record[passed] != record["_id"] for record in records):
+            raise DataError(f'"{name}" has a field "{passed}", where its `_id` would go. Select only one of the two.')
+        records = [{passed: record.pop("_id"), **record} for record in records]
+    if prefix:
+        records = [{prefix + field: value for field, value in record.items()} for record in records]
+    return records

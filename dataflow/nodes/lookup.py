@@ -1,0 +1,83 @@
+"""Finding and listing nodes. None of this loads users' code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dataflow.catalog import definitions, leases
+from dataflow.catalog.catalog import Document, current
+from dataflow.catalog.definitions import COMPUTE, DATA, full_name
+from dataflow.engine import staleness
+from dataflow.engine.graph import Graph
+from dataflow.engine.plan import chosen, make_plan
+from dataflow.engine.survey import Survey
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.data import DataNode
+from dataflow.nodes.node import from_document
+from dataflow.stores.mongodb.client import driver_errors
+
+
+def data_node(name: str) -> DataNode:
+    """The data node with this name, which may be written `db.name`. Raises NodeNotFound."""
+    return find(name, DATA)
+
+
+def compute_node(name: str) -> ComputeNode:
+    """The compute node with this name. Raises NodeNotFound."""
+    return find(name, COMPUTE)
+
+
+def find(name: str, kind: str | None = None) -> Any:
+    """The node with this name. With no `kind`, a compute node wins."""
+    with driver_errors():
+        catalog = current()
+        compute = None if kind else catalog.nodes.find_one({"name": name, "_kind": COMPUTE})
+        return from_document(compute or definitions.named(catalog, name, kind))
+
+
+def compute_names() -> list[str]:
+    with driver_errors():
+        return [node["name"] for node in current().nodes.find({"_kind": COMPUTE}, ["name"], batch_size=100_000)]
+
+
+def listing() -> list[dict[str, Any]]:
+    """A row with the state of each node: the sources, then each compute node and its target, after its ancestors."""
+    with driver_errors():
+        graph = Graph.load(current())
+        nodes = sorted(graph.nodes.values(), key=full_name)
+        computed = [each for node in chosen(graph, nodes, only=False) for each in (node, graph.target(node)) if each]
+        return _rows(graph, [node for node in nodes if not graph.producer(node)] + computed)
+
+
+def description(name: str) -> dict[str, Any]:
+    """The node's row, with its options, the text of its code, and the count and schema of its records."""
+    node = find(name)
+    with driver_errors():
+        graph = Graph.load(current())
+        document = graph.node(node.id)
+        [row] = _rows(graph, [document])
+    unlisted = ("name", "db_name", "dependency_ids", "data_node_id")
+    row["options"] = {key: value for key, value in document.items() if key[0] != "_" and key not in unlisted}
+    row["code"] = {key: code["source"] or code["name"] for key, code in document["_code"].items()}
+    row["defined_in"] = document["_defined_in"]
+    return row | {"count": node.count(), "schema": node.infer_schema()} if graph.target(document) else row
+
+
+def _rows(graph: Graph, nodes: list[Document]) -> list[dict[str, Any]]:
+    survey = Survey(current(), graph, chosen(graph, nodes, only=False), loader=None)
+    steps = make_plan(survey).steps
+
+    def row(node: Document) -> dict[str, Any]:
+        found = {"name": node["name"], "db_name": node.get("db_name"), "kind": node["_kind"], "type": node["_type"]}
+        producer, target = graph.producer(node), graph.target(node)
+        if producer is None:
+            return {**found, "state": "source", "reasons": [], "dependencies": []}
+        state, step = survey.state(producer), steps[producer["name"]]
+        failed = state.get("status") == staleness.FAILED
+        found["state"] = "running" if leases.is_held(state) else "failed" if failed else step.state
+        found |= {"reasons": step.reasons, **{key: state.get(key) for key in ("rows", "computed", "run")}}
+        if producer is not node:
+            return {**found, "dependencies": [producer["name"]]}
+        return {**found, "dependencies": step.dependencies, "target": target and full_name(target)}
+
+    return list(map(row, nodes))
