@@ -1,9 +1,11 @@
 """Keeps derived data up to date: a stored graph that recomputes only what is stale, in parallel."""
 
+from dataflow import checks
 from dataflow.engine.journal import Event, on
 from dataflow.engine.plan import Plan
 from dataflow.engine.results import Run, Step
 from dataflow.errors import (
+    CheckFailed,
     CodeError,
     ComputeError,
     DataChanged,
@@ -20,16 +22,49 @@ from dataflow.nodes.decorators import map as map
 from dataflow.nodes.decorators import node
 from dataflow.nodes.function import FunctionNode
 from dataflow.nodes.join import JoinNode
+from dataflow.nodes.keyed import SnapshotNode, UpsertNode
 from dataflow.nodes.lookup import compute_node, data_node
 from dataflow.nodes.map import MapNode
+from dataflow.nodes.read_only import ReadOnlyDataNode
 from dataflow.nodes.sql import SqlQueryNode, query
 from dataflow.records.values import Record
 from dataflow.settings import connect, secret
 
 # `map` is left out, so that `from dataflow import *` keeps the built-in.
 __all__ = [
-    "CodeError", "ComputeError", "ComputeNode", "DataChanged", "DataError", "DataNode", "DataflowError", "Event",
-    "FunctionNode", "GroupNode", "JoinNode", "MapNode", "NodeNotFound", "Plan", "Record", "RecordNode", "Run",
-    "ServerError", "SqlQueryNode", "Step", "UsageError", "compute", "compute_node", "connect", "data_node", "node",
-    "on", "plan", "query", "secret",
+    "CheckFailed",
+    "CodeError",
+    "ComputeError",
+    "ComputeNode",
+    "DataChanged",
+    "DataError",
+    "DataNode",
+    "DataflowError",
+    "Event",
+    "FunctionNode",
+    "GroupNode",
+    "JoinNode",
+    "MapNode",
+    "NodeNotFound",
+    "Plan",
+    "ReadOnlyDataNode",
+    "Record",
+    "RecordNode",
+    "Run",
+    "ServerError",
+    "SnapshotNode",
+    "SqlQueryNode",
+    "Step",
+    "UpsertNode",
+    "UsageError",
+    "checks",
+    "compute",
+    "compute_node",
+    "connect",
+    "data_node",
+    "node",
+    "on",
+    "plan",
+    "query",
+    "secret",
 ]  # fmt: skip

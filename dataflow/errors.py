@@ -29,6 +29,14 @@ class DataError(DataflowError):
     """A record, value or file that cannot be read or stored intact."""
 
 
+class CheckFailed(DataError):
+    """A node's output failed one of its checks. `records` are some of the offenders."""
+
+    def __init__(self, message: str, records: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.records = list(records)
+
+
 class DataChanged(DataflowError):
     """The data changed during a read, so the read could not give one version of it."""
 

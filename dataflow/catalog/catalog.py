@@ -71,7 +71,7 @@ def _prepare(catalog: Catalog) -> None:
     found = meta.find_one({"_id": "format"})
     if found is None:
         catalog.nodes.create_index(["name", "_kind", "db_name"], unique=True)
-        catalog.nodes.create_index("dependency_ids")
+        catalog.nodes.create_index("_needs")
         for claim in ("_writes", "_location"):
             catalog.nodes.create_index(claim, unique=True, sparse=True)
         for name in ("runs", "logs"):

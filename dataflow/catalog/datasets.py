@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
+from dataflow.errors import UsageError
+from dataflow.stores.backends import database_type
 from dataflow.stores.dataset import Database, Dataset, Index
-from dataflow.stores.mongodb.database import MongoDatabase
-from dataflow.stores.mongodb.dataset import MongoDataset
 
+SQL_BACKENDS = ("postgresql", "mysql")
 DATABASE_FIELDS = ("db_backend", "connection", "db_name")
 
 
@@ -16,7 +17,8 @@ def database_key(node: Document) -> str:
 
 
 def dataset_name(node: Document) -> str:
-    return node["dataset_name"] or node["name"]
+    """`_dataset` is set by the node types that work the name out, such as a file's absolute path."""
+    return node.get("_dataset") or node["dataset_name"] or node["name"]
 
 
 def location(node: Document) -> str:
@@ -24,19 +26,30 @@ def location(node: Document) -> str:
     return f"{database_key(node)}/{dataset_name(node)}"
 
 
+def url_of(catalog: Catalog, node: Document) -> str:
+    backend = node["db_backend"]
+    if node["connection"]:
+        return settings.named_setting("connections", node["connection"])
+    if backend not in SQL_BACKENDS:
+        return catalog.url
+    if url := settings.project().get(f"{backend.upper()}_URL"):
+        return url
+    raise UsageError(
+        f'no {backend} server is set. Set DATAFLOW_{backend.upper()}_URL, or put {backend}_url = "..." in '
+        f"{settings.project().file}."
+    )
+
+
 def open_database(catalog: Catalog, node: Document) -> Database:
-    url = settings.named_setting("connections", node["connection"]) if node["connection"] else catalog.url
-    return MongoDatabase(url, node["db_name"])
+    return database_type(node["db_backend"])(url_of(catalog, node), node["db_name"])
 
 
 def open_dataset(catalog: Catalog, node: Document) -> Dataset:
-    database = open_database(catalog, node)
-    assert isinstance(database, MongoDatabase)
-    return MongoDataset(database, dataset_name(node), declared_indexes(node), node["schema"] or {})
+    return open_database(catalog, node).dataset(dataset_name(node), declared_indexes(node), node)
 
 
 def declared_indexes(node: Document) -> tuple[Index, ...]:
     return tuple(
         Index((index["key"],) if isinstance(index["key"], str) else tuple(index["key"]), bool(index.get("unique")))
-        for index in node["indexes"] or ()
+        for index in (*(node["indexes"] or ()), *node.get("_indexes", ()))
     )

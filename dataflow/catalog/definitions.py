@@ -80,4 +80,4 @@ def data_of(catalog: Catalog, node: Document) -> Document:
 def dependents(catalog: Catalog, node: Document) -> list[Document]:
     """The nodes that read this one. Depending on a target and on its producer are the same thing."""
     twin = (producer(catalog, node["_id"]) or {}).get("_id") if node["_kind"] == DATA else node["data_node_id"]
-    return list(catalog.nodes.find({"dependency_ids": {"$in": [node["_id"], *([twin] if twin else [])]}}))
+    return list(catalog.nodes.find({"_needs": {"$in": [node["_id"], *([twin] if twin else [])]}}))

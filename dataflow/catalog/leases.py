@@ -12,7 +12,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count
@@ -37,7 +37,7 @@ class LeaseLost(DataflowError):
 
 
 class Lease:
-    """`state` is the document as it stood when the lease was taken. `inherited` says that its holder never finished."""
+    """`state` is the document, with this holder's changes. `inherited` says that the last holder never finished."""
 
     def __init__(self, catalog: Catalog, key: ObjectId, token: str, state: Document) -> None:
         self._catalog = catalog
@@ -46,13 +46,16 @@ class Lease:
         self.state = state
         self.inherited = "lease" in state
 
-    def intend(self, **changes: Any) -> None:
-        """Durably records what is about to happen, or raises LeaseLost."""
-        self._update({"$set": changes, "$inc": {"revision": 1}}, durable=True)
+    def intend(self, server: str, **changes: Any) -> None:
+        """Records what is about to happen on the `server` at that URL, or raises LeaseLost."""
+        # A server keeps its writes in order, so on the catalog's own this is durable once the next write is.
+        self._update({"$set": changes, "$inc": {"revision": 1}}, durable=server != self._catalog.url)
+        self.state = {**self.state, **changes}
 
     def conclude(self, **changes: Any) -> None:
         """Records the outcome as the lease is released."""
         self._outcome |= changes
+        self.state = {**self.state, **changes}
 
     def _release(self, settled: bool) -> None:
         # A holder that could not clean up leaves an expired lease, so that the next one does.
@@ -76,15 +79,13 @@ class Lease:
 
 
 @contextmanager
-def hold(catalog: Catalog, key: ObjectId, name: str, settle: Callable[[], None] | None = None) -> Iterator[Lease]:
-    """Waits for the lease. `settle` cleans up after a holder that was interrupted, this one included."""
+def hold(catalog: Catalog, key: ObjectId, name: str) -> Iterator[Lease]:
+    """Waits for the lease, and holds it through the block."""
     token = secrets.token_hex(8)
     lease = Lease(catalog, key, token, _acquire(catalog, key, name, token))
     released = threading.Event()
     threading.Thread(target=lease._beat, args=[released], name="dataflow-lease", daemon=True).start()
     try:
-        if lease.inherited and settle:
-            settle()
         yield lease
     except BaseException:
         with suppress(PyMongoError, LeaseLost):

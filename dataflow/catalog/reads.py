@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from bson import ObjectId
 
-from dataflow.catalog import leases, versions
+from dataflow.catalog import versions, writes
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import database_key, dataset_name, open_dataset
-from dataflow.catalog.definitions import subject
+from dataflow.errors import DataError
 from dataflow.stores.dataset import Snapshot, Unsettled
 
 
@@ -28,17 +29,40 @@ def observe(catalog: Catalog, nodes: Iterable[Document]) -> dict[ObjectId, str]:
             except Unsettled as unsettled:
                 _settle(catalog, group[names.index(unsettled.names[0])])
         found |= {node["_id"]: by_name[name] for node, name in zip(group, names, strict=True)}
+        for node in group:
+            if node.get("update_expected_within"):
+                _note_change(catalog, node, found[node["_id"]])
     return found
 
 
 def snapshot(catalog: Catalog, node: Document) -> Snapshot:
     while True:
         try:
-            return open_dataset(catalog, node).snapshot()
+            dataset = open_dataset(catalog, node)
+            if node.get("_must_exist") and not dataset.exists():
+                raise DataError(
+                    f'"{node["name"]}" reads "{dataset.name}" in the database "{node["db_name"]}", which does not '
+                    "exist. Check its `db_name`, `dataset_name` and `connection`."
+                )
+            return dataset.snapshot()
         except Unsettled:
             _settle(catalog, node)
 
 
+def last_change(state: Document) -> datetime | None:
+    """When the data last changed, or when a change by another program was first noticed."""
+    return max(filter(None, (state.get("changed"), state.get("noticed"))), default=None)
+
+
+def _note_change(catalog: Catalog, node: Document, version: str) -> None:
+    states, now = catalog.collection("states", durable=False), datetime.now(UTC)
+    state = states.find_one({"_id": node["_id"]}, ["seen", "looked", "changed"]) or {}
+    ours = state.get("changed") and state["changed"] >= state.get("looked", state["changed"])
+    news = {"noticed": now} if state.get("seen") != version and not ours else {}
+    update = {"$set": {"seen": version, "looked": now, **news}, "$setOnInsert": {"revision": 0}}
+    states.update_one({"_id": node["_id"]}, update, upsert=True)
+
+
 def _settle(catalog: Catalog, node: Document) -> None:
-    with leases.hold(catalog, node["_id"], subject(node)):
-        open_dataset(catalog, node).settle()
+    with writes.writing(catalog, node) as (_, dataset):
+        dataset.settle()

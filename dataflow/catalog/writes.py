@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from pymongo.errors import PyMongoError
 
-from dataflow.catalog import leases, versions
+from dataflow.catalog import accumulating, leases, versions
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import subject
@@ -19,12 +19,16 @@ from dataflow.records.where import Condition
 from dataflow.stores.dataset import Batches, Dataset, Staging, Written
 
 PUBLISHING = "publishing"
+_ADDED = {"producer": None, "status": None}
 
 
 @contextmanager
-def writing(catalog: Catalog, node: Document) -> Iterator[tuple[Lease, Dataset]]:
+def writing(catalog: Catalog, node: Document, name: str | None = None) -> Iterator[tuple[Lease, Dataset]]:
+    """Holds the data node's lease, once what an interrupted holder left is cleaned up."""
     dataset = open_dataset(catalog, node)
-    with leases.hold(catalog, node["_id"], subject(node), dataset.settle) as lease:
+    with leases.hold(catalog, node["_id"], name or subject(node)) as lease:
+        if lease.inherited:
+            settle(lease, dataset)
         yield lease, dataset
 
 
@@ -42,39 +46,68 @@ def staged(dataset: Dataset) -> Iterator[Staging]:
 
 def publish(
     lease: Lease,
+    dataset: Dataset,
     staging: Staging,
     written: Sequence[Written],
     version: str,
-    producer: Any,
-    ordered: bool,
+    outcome: Document,
+    ordered: bool = True,
     last_check: Callable[[], None] | None = None,
 ) -> str:
-    """Swaps the staging in, unless the dataset, now at `version`, already holds just that. Returns its version."""
-    state = lease.state
+    """Swaps the staging in, unless the dataset, now at `version`, already holds just that. Returns its version.
+
+    `outcome` is recorded with the result, and names its `producer`, which is None for records that were added.
+    """
+    state, producer = lease.state, outcome["producer"]
     rows = sum(part.rows for part in written)
     total = sum(part.ordered_digest if ordered else part.unordered_digest for part in written)
     digest = f"{rows}:{total:x}"
     ours = state.get("producer") == producer
-    if ours and digest == state.get("digest") and version == state.get("output"):
+    untouched = ours and version == state.get("output") and state.get("digest")
+    if untouched and digest == state["digest"]:
         staging.discard()
+        lease.conclude(**outcome)
         return version
-    identity = staging.seal(written)
-    if last_check:
-        last_check()
-    # After a crash from here on, the node reads as stale, and either dataset is known to be the producer's own.
     live = version.partition("/")[0]
-    earlier = {known: count for known, count in state.get("published", {}).items() if ours and known == live}
-    lease.intend(status=PUBLISHING, producer=producer, published={**earlier, identity: rows}, digest=None)
+    earlier = state.get("published", {}).get(live) if ours else None
+    identity = staging.seal(written, version, earlier if untouched else None)
+    if last_check and not staging.guarded:
+        last_check()
+    # After a crash from here on, the node reads as stale, and either content is known to be the producer's own.
+    either = {identity: rows} if earlier is None else {live: earlier, identity: max(rows, earlier * (live == identity))}
+    intent = {"token": staging.token, "outcome": {}}
+    lease.intend(
+        dataset.database.url, status=PUBLISHING, producer=producer, published=either, digest=None, intent=intent
+    )
     version = staging.swap(version)
-    lease.conclude(status=None, published={identity: rows}, digest=digest, output=version, changed=datetime.now(UTC))
+    result = {"published": {identity: rows}, "digest": digest, "output": version, "changed": datetime.now(UTC)}
+    lease.conclude(**outcome | result, intent=None)
     return version
+
+
+def extend(lease: Lease, node: Document, dataset: Dataset, batches: Batches, outcome: Document) -> int:
+    """Adds a producer's records exactly once: whoever settles an interruption records `outcome` if they were added."""
+    outcome = {**outcome, "published": {}, "digest": None, "changed": datetime.now(UTC)}
+    token = secrets.token_hex(8)
+    lease.intend(dataset.database.url, intent={"token": token, "outcome": outcome})
+    rows = accumulating.accumulate(node, dataset, batches, token)
+    lease.conclude(**outcome, intent=None)
+    return rows
+
+
+def settle(lease: Lease, dataset: Dataset) -> None:
+    """Cleans up after an interrupted write, and records its outcome if it turns out to have been applied."""
+    intent = lease.state.get("intent") or {}
+    applied = dataset.settle(intent.get("token"))
+    if intent:
+        lease.intend(dataset.database.url, **{**(intent["outcome"] if applied else {}), "intent": None})
 
 
 def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> int:
     """Adds the records, or swaps them for the whole contents. Returns their number."""
     with writing(catalog, node) as (lease, dataset):
         if not replace and not dataset.is_empty():
-            if rows := dataset.append(batches):
+            if rows := accumulating.accumulate(node, dataset, batches):
                 lease.conclude(changed=datetime.now(UTC))
             return rows
 
@@ -83,10 +116,10 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
                 raise DataChanged("another program wrote the first records meanwhile. Nothing was added: try again.")
 
         with staged(dataset) as staging:
-            written = staging.write(batches)
+            written = staging.write(accumulating.alone(node, dataset, batches))
             if written.rows or replace:
                 version = versions.observe(catalog, node, [dataset.name])[dataset.name]
-                publish(lease, staging, [written], version, None, True, None if replace else still_empty)
+                publish(lease, dataset, staging, [written], version, _ADDED, True, None if replace else still_empty)
         return written.rows
 
 
@@ -100,5 +133,5 @@ def clear(catalog: Catalog, node: Document, conditions: list[Condition]) -> int:
         if rows := dataset.snapshot().count([]):
             with staged(dataset) as staging:
                 version = versions.observe(catalog, node, [dataset.name])[dataset.name]
-                publish(lease, staging, [], version, None, True)
+                publish(lease, dataset, staging, [], version, _ADDED)
         return rows

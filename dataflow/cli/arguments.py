@@ -36,6 +36,7 @@ def parser() -> ArgumentParser:
             add("--adopt", action="store_true", help="let them replace records that they did not write")
             add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
 
+    command("accept", running.accept, "revenue")("node")
     command("ls", inspecting.ls, "--json", json=True)
     command("show", inspecting.show, "revenue", json=True)("node")
     add = command("head", data.head, "orders -n 5", json=True)

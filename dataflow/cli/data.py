@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import logging
-import pickle
 import sys
-import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, islice
 
 import dataflow
@@ -18,6 +16,7 @@ from dataflow.nodes.lookup import find
 from dataflow.nodes.sql import query_batches
 from dataflow.records.extended_json import to_json
 from dataflow.records.values import Record
+from dataflow.stores.spool import spooled
 
 TERMINAL_ROWS = 100
 log = logging.getLogger("dataflow")
@@ -90,11 +89,5 @@ def _print_as_json(records: Iterable[Record]) -> None:
 def _print_as_csv(batches: Iterable[list[Record]]) -> None:
     from dataflow.stores.formats.csv_writer import write_csv
 
-    with tempfile.TemporaryFile() as kept:  # the writer reads twice, and the query must run once
-
-        def read() -> Iterator[list[Record]]:
-            kept.seek(0)
-            return (pickle.load(kept) for _ in range(count))
-
-        count = sum(1 for batch in batches if kept.write(pickle.dumps(batch)))
+    with spooled(batches) as read:  # the writer reads twice, and the query must run once
         write_csv(sys.stdout, read)

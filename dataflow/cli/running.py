@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
 from argparse import Namespace
@@ -48,6 +49,14 @@ def plan(arguments: Namespace) -> None:
         print_json(list(map(asdict, steps)))
     else:
         print_table(["node", "state", "why"], [[step.name, step.state, "; ".join(step.reasons)] for step in steps])
+
+
+def accept(arguments: Namespace) -> None:
+    """Mark a node fresh after a harmless edit of its options or code."""
+    node = dataflow.compute_node(arguments.node)
+    node.accept()
+    if reasons := node.plan().steps[node.name].reasons:
+        logging.getLogger("dataflow").warning("%s: still stale, because %s", node.name, "; ".join(reasons))
 
 
 def _time(step: dataflow.Step) -> float | None:

@@ -16,7 +16,16 @@ from dataflow.records.extended_json import to_json
 from dataflow.records.schema import field_names
 from dataflow.records.values import Record
 
-_COLOURS = {"computed": 32, "succeeded": 32, "fresh": 2, "stale": 33, "blocked": 33, "running": 36, "failed": 31}
+_COLOURS = {
+    "computed": 32,
+    "succeeded": 32,
+    "fresh": 2,
+    "stale": 33,
+    "overdue": 31,
+    "blocked": 33,
+    "running": 36,
+    "failed": 31,
+}
 _NARROWEST = 12
 
 

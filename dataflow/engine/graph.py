@@ -34,7 +34,8 @@ class Graph:
         return node if node["_kind"] == DATA else node["data_node_id"] and self.node(node["data_node_id"])
 
     def dependencies(self, node: Document) -> list[Document]:
-        return [self.node(each) for each in node["dependency_ids"]]
+        """Those that the node declares, then those that only its checks read."""
+        return [self.node(each) for each in node["_needs"]]
 
     def inputs(self, node: Document) -> list[Document]:
         """The data node behind each dependency. A dependency with no target stands for itself."""
@@ -66,3 +67,8 @@ class Graph:
 def state_key(node: Document) -> ObjectId:
     """A compute node's state and lease are those of its target, since they describe what the target holds."""
     return node["data_node_id"] or node["_id"]
+
+
+def accumulates(node: Document, target: Document | None) -> bool:
+    """Whether the compute node adds to its target, rather than replacing its records."""
+    return target is not None and (node["write"] == "append" or "_keys" in target)

@@ -103,7 +103,7 @@ def _join(shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side:
 
 def _keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally) -> Iterator[Keyed]:
     side = _side(shape, at)
-    for batch in tally.count(source.scan()):
+    for batch in tally.count(source.scan([*side.paths, *side.fields] if side.fields else None)):
         if (at, "rows", "") not in tally.seen:
             tally.seen |= {(at, "rows", ""), *((at, "field", name) for record in batch[:100] for name in record)}
         columns = [column(batch, path) for path in side.paths]

@@ -63,4 +63,4 @@ def in_lists(function: Callable[[list[Record]], Any], size: int) -> Transform:
 
 
 def _transform(position: int, share: Snapshot, shape: PerRecord, tally: Tally) -> Batches:
-    return shape.transform(position)(tally.count(share.scan()))
+    return shape.transform(position)(tally.count(share.read(shape.query) if shape.query else share.scan()))

@@ -28,11 +28,16 @@ class Pool:
         self._room = threading.Semaphore(size)
         self._calls: set[_Call] = set()
         self._surroundings = dict(os.environ), list(sys.path)
-        self._closed = False
+        self.closed = False
 
-    def map(self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """The results, in order. The first failure stops the other calls before it is raised."""
-        calls = [_Call() for _ in arguments]
+    def map(
+        self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], timeout: float | None
+    ) -> list[Any]:
+        """The results, in order. The first failure stops the other calls before it is raised.
+
+        A call that has had a ready worker for `timeout` seconds is killed, and raises TimeoutError.
+        """
+        calls = [_Call(timeout) for _ in arguments]
         self._calls.update(calls)
         try:
             with ThreadPoolExecutor(min(len(calls), self.size), "dataflow-task") as threads:
@@ -50,19 +55,20 @@ class Pool:
 
     def cancel(self) -> None:
         """Kills the busy workers, and refuses further calls."""
-        self._closed = True
+        self.closed = True
         for call in list(self._calls):
             call.cancel()
 
     def _run(self, call: _Call, arguments: tuple[Any, ...], function: Callable[..., Any]) -> Any:
         with self._room:
-            if self._closed:
+            if self.closed:
                 call.cancel()
             return call.run(_in_surroundings, *self._surroundings, function, *arguments)
 
 
 class _Call:
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
         self._lock = threading.Lock()
         self._worker: Any = None
         self._cancelled = False
@@ -71,9 +77,13 @@ class _Call:
         with self._lock:
             if self._cancelled:
                 raise Failure("the run was stopped.")
-            self._worker, future = _submit(call)
+            self._worker, started = _submit([os.getpid] if self._timeout else call)
         try:
-            return future.result()
+            result = started.result()
+            return self._worker.submit(*call).result(self._timeout) if self._timeout else result
+        except TimeoutError:
+            self.cancel()
+            raise
         except BrokenExecutor:
             self.cancel()
             raise Failure("a worker process died. It may have run out of memory, or the code crashed it.") from None

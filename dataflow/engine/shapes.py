@@ -4,24 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
 
 Transform = Callable[[Batches], Batches]
 
 
+class Output(NamedTuple):
+    """What a check may read, once a node's output is staged."""
+
+    new: Callable[[], Batches]  # the records that this run made
+    whole: Callable[[], Batches]  # all that the target will hold; more than `new` where it accumulates
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Checked:
+    checks: Sequence[Callable[[Output], None]] = ()  # each raises CheckFailed
+
+
 @dataclass(frozen=True)
-class PerRecord:
+class PerRecord(_Checked):
     """Each record gives its output alone. `transform(position)` is for the input at that position."""
 
     transform: Callable[[int], Transform]
     streamed: Sequence[int] = (0,)  # the other inputs are the node's own to read
+    query: Query | None = None  # the records and fields that `transform` needs, which the store then picks
 
 
 @dataclass(frozen=True)
-class PerKey:
+class PerKey(_Checked):
     """The records of one input that share a key give their output together."""
 
     key: Callable[[Record], Any]
@@ -34,10 +48,11 @@ class JoinSide:
     paths: Sequence[str]
     keep_unmatched: bool
     prepare: Callable[[list[Record]], list[Record]]  # gives the fields that each record contributes
+    fields: Sequence[str] | None = None  # the paths that `prepare` needs; None for all
 
 
 @dataclass(frozen=True)
-class PerPair:
+class PerPair(_Checked):
     """Per key, over two inputs. Unlike a group, one side can stream past the other."""
 
     left: JoinSide
@@ -45,12 +60,13 @@ class PerPair:
 
 
 @dataclass(frozen=True)
-class Whole:
+class Whole(_Checked):
     """All the input gives all the output, in one process."""
 
     produce: Callable[[Sequence[Snapshot], Tally], Batches]
     ordered: bool
     snapshots: int = 0  # how many of the first inputs `produce` gets; it reads any others through their nodes
+    direct: Callable[[Staging], Written | None] | None = None  # fills the staging inside its store, where it can
 
 
 Shape = PerRecord | PerKey | PerPair | Whole
@@ -58,10 +74,11 @@ Shape = PerRecord | PerKey | PerPair | Whole
 
 @dataclass
 class Tally:
-    """What one task has read."""
+    """What one task has read and noted."""
 
     rows_read: int = 0
     seen: set[tuple[Any, ...]] = field(default_factory=set)  # facts that only all the parts together can judge
+    memory: Record = field(default_factory=dict)  # a function's `state`
     on_rows: Callable[[int], None] | None = None
 
     def count(self, batches: Batches) -> Iterator[list[Record]]:

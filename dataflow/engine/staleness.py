@@ -14,7 +14,15 @@ from dataflow.stores.dataset import MISSING
 from dataflow.stores.mongodb.codec import OPTIONS
 
 FAILED = "failed"
-_NO_EFFECT_ON_OUTPUT = {"name", "dependency_ids", "data_node_id", "max_parallel_processes"}
+_NO_EFFECT_ON_OUTPUT = {
+    "name",
+    "dependency_ids",
+    "data_node_id",
+    "max_parallel_processes",
+    "retries",
+    "timeout",
+    "recompute_interval",
+}
 
 
 class Facts(NamedTuple):
@@ -25,6 +33,8 @@ class Facts(NamedTuple):
     code: str | None  # its fingerprint; None for a node with no user code
     inputs: list[list[Any]]  # the id, name and version of each
     target: str | None  # its version
+    accumulates: bool
+    time: float
 
 
 def option_digests(node: Document) -> dict[str, str]:
@@ -52,7 +62,7 @@ def _unfinished(now: Facts, state: Document) -> Iterator[str]:
 def _always(now: Facts, state: Document) -> Iterator[str]:
     if now.target is None:
         yield "it has no target, so it always runs"
-    elif not now.inputs:
+    elif not now.node["dependency_ids"] and not now.node["recompute_interval"]:
         yield "it has no inputs, so it always runs"
     elif now.node.get("_volatile"):
         yield f"{now.node['_volatile']}, so it always runs"
@@ -78,8 +88,18 @@ def _inputs_changed(now: Facts, state: Document) -> Iterator[str]:
 
 
 def _target_changed(now: Facts, state: Document) -> Iterator[str]:
-    if now.target is not None and now.target != state.get("output") and state.get("status") != PUBLISHING:
-        yield "its target was dropped" if now.target.startswith(MISSING) else "its target was changed by another writer"
+    if now.target is None or now.target == state.get("output") or state.get("status") == PUBLISHING:
+        return
+    if now.target.startswith(MISSING):
+        yield "its target was dropped"
+    elif not now.accumulates:  # computing again would not restore the records, but add more
+        yield "its target was changed by another writer"
+
+
+def _interval_begun(now: Facts, state: Document) -> Iterator[str]:
+    interval = now.node["recompute_interval"]
+    if interval and now.time // interval != state["began"] // interval:
+        yield "a new recompute_interval has begun"
 
 
 _REASONS: list[Callable[[Facts, Document], Iterator[str]]] = [
@@ -89,4 +109,5 @@ _REASONS: list[Callable[[Facts, Document], Iterator[str]]] = [
     _code_changed,
     _inputs_changed,
     _target_changed,
+    _interval_begun,
 ]

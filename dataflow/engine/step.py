@@ -1,20 +1,18 @@
-"""Brings one stale node up to date: lease, check again, compute, publish, record."""
+"""Takes one stale node through its lease, a second look, and as many attempts as it may have."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from bson import ObjectId
 
-from dataflow import settings
-from dataflow.catalog import leases, reads, writes
+from dataflow.catalog import leases, writes
 from dataflow.catalog.catalog import Document
-from dataflow.catalog.datasets import open_database, open_dataset
-from dataflow.catalog.definitions import DATA, full_name, subject
+from dataflow.catalog.definitions import subject
 from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
 from dataflow.engine import staleness
@@ -23,6 +21,7 @@ from dataflow.engine.graph import state_key
 from dataflow.engine.journal import Journal
 from dataflow.engine.plan import own_reasons
 from dataflow.engine.pool import Pool
+from dataflow.engine.rebuild import Rebuild
 from dataflow.engine.results import COMPUTED, FAILED, Step
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
@@ -31,7 +30,8 @@ from dataflow.errors import UsageError
 from dataflow.stores.dataset import Dataset
 from dataflow.stores.mongodb.client import driver_errors
 
-_ATTEMPTS = 3  # when an input is replaced under a read
+_RESTARTS = 2  # when data is replaced under a read or a write
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60
 
 
 @dataclass(frozen=True)
@@ -48,105 +48,83 @@ class Stepper:
     def take(self, node: Document, step: Step, forced: bool, alone: bool) -> None:
         """Fills in `step`. A failure of the node is recorded there, not raised."""
         started = time.perf_counter()
-        try:
-            with driver_errors():
-                target = self.survey.graph.target(node)
-                dataset = open_dataset(self.survey.catalog, target) if target else None
-                settle = dataset.settle if dataset else None
-                with leases.hold(self.survey.catalog, state_key(node), subject(node), settle) as lease:
-                    step.reasons = self._reasons_now(node, lease, forced)
-                    if step.reasons:
-                        self._compute(node, step, lease, dataset, alone)
-        except Exception as error:
-            failure = Failure.of(error)
-            step.state, step.error = FAILED, f"{subject(node)}: {failure.message}"
-            step.traceback, step.record = failure.traceback, failure.record
+        retries, restarts = 0, 0
+        while True:
+            try:
+                with driver_errors(), leased(self.survey, node) as (lease, dataset):
+                    if restarts or retries:
+                        self.survey.observe([node])
+                    # An append whose acknowledgement was lost has just been recorded, and must not be forced again.
+                    done = lease.state.get("run") == self.journal.run_id and not lease.state.get("status")
+                    if done and step.mode:
+                        step.state, step.rows_written = COMPUTED, lease.state["rows"]
+                    elif reasons := own_reasons(self.survey, node, forced):
+                        self._compute(node, step, reasons, lease, dataset, alone)
+                    else:
+                        step.reasons = []
+                break
+            except Exception as error:
+                failure = Failure.of(error)
+            if failure.transient and restarts < _RESTARTS and node["data_node_id"]:
+                restarts += 1
+                self.journal.say(logging.INFO, f"{step.name}: its data changed under it; starting again", step.name)
+            elif (
+                retries < (node["retries"] or 0) and node["_id"] not in self.survey.code_errors and not self.pool.closed
+            ):
+                pause, retries = min(_LONGEST_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS * 2**retries), retries + 1
+                self.journal.say(
+                    logging.WARNING, f"{step.name}: {failure.message}\nRetrying in {pause:g} s.", step.name
+                )
+                time.sleep(pause)
+            else:
+                step.state, step.error = FAILED, f"{subject(node)}: {failure.message}"
+                step.traceback, step.record = failure.traceback, failure.record
+                break
         step.seconds = time.perf_counter() - started
 
-    def _reasons_now(self, node: Document, lease: Lease, forced: bool) -> list[str]:
-        """Another run may have done the work, or changed what it rests on, while this one waited."""
-        if lease.inherited or lease.state["revision"] != self.survey.state(node).get("revision", 0):
-            self.survey.states[state_key(node)] = lease.state
-            self.survey.observe([node])
-        return own_reasons(self.survey, node, forced)
-
-    def _compute(self, node: Document, step: Step, lease: Lease, dataset: Dataset | None, alone: bool) -> None:
-        step.mode = "full"
-        self.journal.started(node, step)
+    def _compute(
+        self, node: Document, step: Step, reasons: list[str], lease: Lease, dataset: Dataset | None, alone: bool
+    ) -> None:
+        if not step.mode:
+            step.mode, step.reasons = "full", reasons
+            self.journal.started(node, step)
         try:
             if error := self.survey.code_errors.get(node["_id"]):
                 raise error
-            for attempt in range(1, _ATTEMPTS + 1):
-                try:
-                    return self._attempt(node, step, lease, dataset, alone)
-                except Exception as error:
-                    if attempt == _ATTEMPTS or not Failure.of(error).transient or dataset is None:
-                        raise
-                self.journal.say(logging.INFO, f"{step.name}: its data changed under it; starting again", step.name)
-                self.survey.observe([node])
+            rebuild = Rebuild(self.survey, node, lease, dataset, node["_id"] in self.adopting)
+            build = Build(
+                rebuild.recipe(self.build_shape, self.journal.run_id), self.loader, self.survey.snapshot, self.pool
+            )
+            build.choose_workers(rebuild.known_pace, alone)
+            self.journal.expect(node, build.rows)
+            step.rows_written = rebuild.publish(build, self.journal.run_id)
+            step.state, step.rows_read = COMPUTED, build.rows_read
         except Exception:
             lease.conclude(status=staleness.FAILED, run=self.journal.run_id)
             raise
+        self.survey.states[state_key(node)] = lease.state
 
-    def _attempt(self, node: Document, step: Step, lease: Lease, dataset: Dataset | None, alone: bool) -> None:
-        survey = self.survey
-        facts = survey.facts(node)  # the versions are noted before the data is read
-        fingerprint = survey.fingerprints.get(node["_id"])
-        sources = fingerprint.sources if fingerprint else []
-        graph, run_id = survey.graph, self.journal.run_id
-        recipe = Recipe(
-            self.build_shape,
-            node,
-            graph.inputs(node),
-            graph.target(node),
-            survey.catalog,
-            settings.project(),
-            run_id,
-            sources,
-        )
-        if dataset and facts.target != lease.state.get("output"):
-            self._refuse_others(node, lease, dataset)
-        build = Build(recipe, self.loader, self.pool)
-        build.choose_workers(lease.state.get("pace") if lease.state.get("code") == facts.code else None, alone)
-        self.journal.expect(node, build.rows)
-        if dataset is None or facts.target is None:
-            build.write(None)
+
+@contextmanager
+def leased(survey: Survey, node: Document) -> Iterator[tuple[Lease, Dataset | None]]:
+    """Holds the node's lease. Another run may have done the work meanwhile, so the survey is brought up to date."""
+    target = survey.graph.target(node)
+    with ExitStack() as stack:
+        if target:
+            lease, dataset = stack.enter_context(writes.writing(survey.catalog, target, subject(node)))
         else:
-            with writes.staged(dataset) as staging:
-                written = build.write(staging)
-                survey.versions[node["data_node_id"]] = writes.publish(
-                    lease,
-                    staging,
-                    written,
-                    facts.target,
-                    node["_id"],
-                    build.ordered,
-                    lambda: self._refuse_others(node, lease, dataset),
-                )
-            step.rows_written = sum(part.rows for part in written)
-        step.state, step.rows_read = COMPUTED, build.rows_read
-        outcome = {"status": None, "producer": node["_id"], "run": run_id, "computed": datetime.now(UTC)}
-        outcome |= {"options": facts.options, "code": facts.code, "stored": node["_stored"], "sources": sources}
-        outcome |= {"inputs": self._as_read(node, facts), "rows": step.rows_written, "pace": build.pace}
-        lease.conclude(**outcome)
-        survey.states[state_key(node)] = {**lease.state, **outcome}
+            lease, dataset = stack.enter_context(leases.hold(survey.catalog, node["_id"], subject(node))), None
+        if lease.inherited or lease.state["revision"] != survey.state(node).get("revision", 0):
+            survey.states[state_key(node)] = lease.state
+            survey.observe([node])
+        yield lease, dataset
 
-    def _as_read(self, node: Document, facts: staleness.Facts) -> list[list[object]]:
-        """The inputs' versions. A checksum that moved meanwhile is forgotten, as undoing the change restores it."""
-        catalog, inputs = self.survey.catalog, self.survey.graph.inputs(node)
-        unsure = [
-            each for each in inputs if each["_kind"] == DATA and open_database(catalog, each).versions_can_recur()
-        ]
-        after = reads.observe(catalog, unsure)
-        return [
-            [key, name, version if after.get(key, version) == version else None] for key, name, version in facts.inputs
-        ]
 
-    def _refuse_others(self, node: Document, lease: Lease, dataset: Dataset) -> None:
-        ours = lease.state.get("producer") == node["_id"]
-        if node["_id"] not in self.adopting and dataset.holds_others(lease.state.get("published", {}) if ours else {}):
-            target = full_name(self.survey.graph.node(node["data_node_id"]))
-            raise UsageError(
-                f'its target "{target}" holds records that it did not write, and computing would replace them. '
-                "Choose another target, or let it replace them with compute(adopt=True) or --adopt."
-            )
+def accept(survey: Survey, node: Document) -> None:
+    """Records the node's present options and code as those that made its output."""
+    if error := survey.code_errors.get(node["_id"]):
+        raise error
+    with leased(survey, node) as (lease, _):
+        if lease.state.get("producer") != node["_id"] or "options" not in lease.state:
+            raise UsageError("it has no output of its own to accept. Compute it.")
+        lease.conclude(**survey.definition(node))

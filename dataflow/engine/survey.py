@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,8 +14,11 @@ from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Fingerprint, Loader
 from dataflow.code.sources import edited
 from dataflow.engine import staleness
-from dataflow.engine.graph import Graph, state_key
+from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.errors import CodeError
+from dataflow.stores.dataset import Snapshot
+
+_REUSE_SECONDS = 5
 
 
 class Survey:
@@ -29,6 +33,7 @@ class Survey:
         found = catalog.collection("states").find({"_id": {"$in": list(keys)}}, batch_size=100_000)
         self.states = {state["_id"]: state for state in found}
         self.versions: dict[ObjectId, str] = {}
+        self._snapshots: dict[ObjectId, tuple[str, float, Snapshot]] = {}
         self.observe(nodes)
         self.code_errors: dict[ObjectId, CodeError] = {}
         self._files: dict[Any, Any] = {}
@@ -39,6 +44,29 @@ class Survey:
         around = (each for node in nodes for each in (*self.graph.inputs(node), self.graph.target(node)))
         data = {each["_id"]: each for each in around if each and each["_kind"] == DATA}
         self.versions.update(reads.observe(self.catalog, data.values()))
+        self._snapshots.clear()
+
+    def published(self, data: Document, version: str, snapshot: Snapshot | None) -> None:
+        self.versions[data["_id"]] = version
+        if snapshot:
+            self._snapshots[data["_id"]] = version, time.monotonic(), snapshot
+
+    def snapshot(self, data: Document) -> Snapshot:
+        """A snapshot no older than the noted version. Small steps that follow one another share it."""
+        version = self.versions[data["_id"]]
+        known = self._snapshots.get(data["_id"])
+        if known and known[0] == version and time.monotonic() - known[1] < _REUSE_SECONDS:
+            return known[2]
+        taken = reads.snapshot(self.catalog, data)
+        if taken.reusable:
+            self._snapshots[data["_id"]] = version, time.monotonic(), taken
+        return taken
+
+    def definition(self, node: Document) -> Document:
+        """What a state records of the node's options and code."""
+        fingerprint = self.fingerprints.get(node["_id"])
+        code, sources = fingerprint or (None, [])
+        return {"options": staleness.option_digests(node), "code": code, "stored": node["_stored"], "sources": sources}
 
     def state(self, node: Document) -> Document:
         return self.states.get(state_key(node), {})
@@ -46,9 +74,10 @@ class Survey:
     def facts(self, node: Document) -> staleness.Facts:
         fingerprint = self.fingerprints.get(node["_id"])
         code = fingerprint.digest if fingerprint else None
+        adds = accumulates(node, self.graph.target(node))
         inputs = [[each["_id"], each["name"], self._version(each)] for each in self.graph.inputs(node)]
         target = node["data_node_id"] and self.versions[node["data_node_id"]]
-        return staleness.Facts(node, staleness.option_digests(node), code, inputs, target)
+        return staleness.Facts(node, staleness.option_digests(node), code, inputs, target, adds, time.time())
 
     def reasons(self, node: Document) -> list[str]:
         """Why the node is stale, its ancestors aside."""

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,9 +20,9 @@ from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
 from dataflow.code.sources import edited
 from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
-from dataflow.errors import CodeError, DataChanged, DataflowError
+from dataflow.errors import CheckFailed, CodeError, DataChanged, DataflowError
 from dataflow.records.batches import rare_collection
-from dataflow.records.values import show
+from dataflow.records.values import Record, show
 from dataflow.stores.mongodb.client import driver_errors
 
 _PACKAGE = str(Path(__file__).parents[1])
@@ -40,6 +41,7 @@ class Recipe:
     project: settings.Project
     run_id: str | None = None
     sources: list[Any] = field(default_factory=list)  # of the code, as the run fingerprinted it
+    memory: Record = field(default_factory=dict)  # the `state` that was saved with the last output
 
     def shape(self, loader: Loader) -> Shape:
         with self.surroundings(loader):
@@ -60,6 +62,7 @@ class Scope(NamedTuple):
 
     readable: frozenset[str]
     tally: Tally
+    target: Any  # its id
 
 
 scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -82,6 +85,8 @@ class Failure(Exception):
         message = str(error) if isinstance(error, DataflowError) else f"{type(error).__name__}: {error}"
         if record is not None:
             message += f"\n  in the record{'s' * isinstance(record, list)} {show(record)}"
+        elif isinstance(error, CheckFailed):
+            record = next(iter(error.records), None)
         shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
         trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
         return cls(settings.redact(message), settings.redact(trace), record, isinstance(error, DataChanged))
@@ -95,9 +100,9 @@ class Done(NamedTuple):
 
 def perform(recipe: Recipe, part: Part, loader: Loader) -> Done:
     """Runs the part, or raises Failure."""
-    tally = Tally(on_rows=_reporter(recipe))
+    tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
     readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
-    entered = scope.set(Scope(readable, tally))
+    entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"]))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():
             shape = recipe.build(recipe, loader)

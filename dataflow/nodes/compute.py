@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from bson import ObjectId
-from mongoengine import IntField
+from mongoengine import IntField, StringField
 
 from dataflow import settings
-from dataflow.catalog import definitions
+from dataflow.catalog import definitions, reads
 from dataflow.catalog.catalog import Catalog, Document, current
+from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import COMPUTE, DATA
 from dataflow.code.loader import Loader
+from dataflow.engine import step
 from dataflow.engine.build import Build
-from dataflow.engine.graph import Graph
+from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.engine.per_record import each
-from dataflow.engine.shapes import PerKey, PerRecord, Shape, Whole
+from dataflow.engine.rebuild import saved_memory
+from dataflow.engine.shapes import PerKey, PerRecord, Shape, Tally, Whole
+from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
 from dataflow.errors import ComputeError, UsageError
+from dataflow.nodes.checks import ChecksField
 from dataflow.nodes.computing import Computable, document_of, opened, shape_of
 from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
-from dataflow.nodes.fields import ValueField
+from dataflow.nodes.fields import SecondsField, ValueField
 from dataflow.nodes.node import Node, from_document
 from dataflow.nodes.reading import Readable
+from dataflow.nodes.signatures import takes_state
 from dataflow.records.batches import batches_of
 from dataflow.records.values import Record
 
@@ -37,6 +44,11 @@ class ComputeNode(Readable, Computable, Node):
 
     dependency_ids = ValueField(default=list)
     data_node_id = ValueField(default=_OWN_TARGET)
+    write = StringField(default="replace", choices=["replace", "append"], required=True)
+    checks = ChecksField()
+    retries = IntField(min_value=0)
+    timeout = SecondsField()
+    recompute_interval = SecondsField()
     max_parallel_processes = IntField(min_value=1)
 
     _kind = COMPUTE
@@ -72,16 +84,27 @@ class ComputeNode(Readable, Computable, Node):
     def preview(self, limit: int = 20) -> list[Record]:
         """Some output, from the inputs as they are now. Writes nothing."""
         with self._named_errors(), opened([self]) as (catalog, graph, [node]):
-            recipe = Recipe(shape_of, node, graph.inputs(node), graph.target(node), catalog, settings.project())
+            memory = saved_memory(node, catalog.collection("states").find_one({"_id": state_key(node)}) or {}, None)
+            around = node, graph.inputs(node), graph.target(node), catalog, settings.project()
             try:
-                return Build(recipe, Loader()).first(limit)
+                return Build(
+                    Recipe(shape_of, *around, memory=memory), Loader(), partial(reads.snapshot, catalog)
+                ).first(limit)
             except Failure as failure:
                 message = f"{failure.message}\n{failure.traceback}".rstrip()
                 raise ComputeError(message, None, failure.traceback, failure.record) from None
 
+    def accept(self) -> None:
+        """Takes the node's output as right for its options and code as they now are, after a harmless edit."""
+        with self._named_errors(), opened([self]) as (catalog, graph, [node]):
+            step.accept(Survey(catalog, graph, [node], Loader()), node)
+
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        def produce(*_: Any) -> Any:
-            result = self.compute_all(*inputs)
+        return self._whole(self.compute_all, inputs)
+
+    def _whole(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Whole:
+        def produce(_: Any, tally: Tally) -> Any:
+            result = function(*inputs, **{"state": tally.memory} if takes_state(function) else {})
             if result is None and self.data_node_id is not None:
                 raise UsageError(
                     "it returned nothing. Return records, or give a node with no output data_node_id=None."
@@ -111,8 +134,27 @@ class ComputeNode(Readable, Computable, Node):
         links |= {"data_node_id": target, "_writes": target} if target else {"data_node_id": None}
         if target and (other := definitions.producer(catalog, target)) and other["name"] != (old or new)["name"]:
             raise UsageError(f'its target is already written by "{other["name"]}". Give each node its own target.')
+        self._refuse_target(catalog, old, new | links)
+        links |= ChecksField.linked(catalog, self.checks, new | links)
         _refuse_cycle(catalog, old, new | links)
         return links
+
+    def _refuse_target(self, catalog: Catalog, old: Document | None, new: Document) -> None:
+        target = catalog.nodes.find_one({"_id": new["data_node_id"]})
+        if new["data_node_id"] is None and (new["write"] == "append" or new["checks"]):
+            raise UsageError("with no target it has nothing to append to or to check. Give it a `data_node_id`.")
+        if target and (problem := from_document(target)._unwritable(new["write"])):
+            raise UsageError(f'"{target["name"]}" cannot be its target: {problem}')
+        was_appending = old and old["write"] == "append" and old["data_node_id"] == new["data_node_id"]
+        if was_appending and target and not accumulates(new, target) and not open_dataset(catalog, target).is_empty():
+            raise UsageError('replacing would lose what it has appended. Keep write="append", or clear its target.')
+
+    def _code_objects(self) -> dict[str, Any]:
+        return super()._code_objects() | ChecksField.functions(self.checks)
+
+    def _adopt(self, document: Document, loaded: Mapping[str, Any] = {}) -> None:
+        super()._adopt(document, loaded)
+        self._data["checks"] = ChecksField.restored(document["checks"], self._functions)
 
     def _target(self, catalog: Catalog) -> ObjectId | None:
         given = self.data_node_id
@@ -171,10 +213,10 @@ _UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.grou
 
 
 def _refuse_cycle(catalog: Catalog, old: Document | None, new: Document) -> None:
-    if old and all(old[link] == new[link] for link in ("dependency_ids", "data_node_id")):
+    if old and all(old[link] == new[link] for link in ("_needs", "data_node_id")):
         return
     itself = [new["_id"], new["data_node_id"] or new["_id"]]
     # A node that nothing reads is on no cycle, which spares a long script from loading the graph at each node.
-    if set(itself) & set(new["dependency_ids"]) or catalog.nodes.find_one({"dependency_ids": {"$in": itself}}, ["_id"]):
+    if set(itself) & set(new["_needs"]) or catalog.nodes.find_one({"_needs": {"$in": itself}}, ["_id"]):
         others = catalog.nodes.find({"_id": {"$ne": new["_id"]}}, {"_code": 0})
         Graph([*others, new]).with_ancestors([new])

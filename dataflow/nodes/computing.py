@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from bson import ObjectId
@@ -21,7 +22,7 @@ from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe, scope
 from dataflow.errors import UsageError
 from dataflow.nodes import live
-from dataflow.nodes.node import CLASS, Node, from_document
+from dataflow.nodes.node import Node, from_document
 from dataflow.records.values import show
 from dataflow.stores.mongodb.client import driver_errors
 
@@ -89,7 +90,7 @@ def document_of(catalog: Catalog, reference: Any) -> Document:
 
 def shape_of(recipe: Recipe, loader: Loader) -> Shape:
     """Makes the node with its code as `loader` has it, and asks it for its shape."""
-    codes = recipe.node["_code"]
-    node = from_document(recipe.node, loader.load(codes[CLASS]) if CLASS in codes else None)
-    node._data.update({name: loader.load(code) for name, code in codes.items() if name != CLASS})
-    return node._shape(list(map(from_document, recipe.inputs)))
+    node = from_document(recipe.node, {name: loader.load(code) for name, code in recipe.node["_code"].items()})
+    inputs = list(map(from_document, recipe.inputs))
+    shape = node._shape(inputs[: len(recipe.node["dependency_ids"])])
+    return replace(shape, checks=[check.run for check in node.checks]) if recipe.node["checks"] else shape

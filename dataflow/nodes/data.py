@@ -15,14 +15,14 @@ from dataflow.code.loader import is_loading
 from dataflow.engine.tasks import scope
 from dataflow.errors import UsageError
 from dataflow.nodes.computing import Computable
-from dataflow.nodes.fields import ValueField, listed
-from dataflow.nodes.node import Node
+from dataflow.nodes.fields import SecondsField, ValueField, listed
+from dataflow.nodes.node import Node, from_document
 from dataflow.nodes.reading import Readable, Where
 from dataflow.records.batches import batches_of, rare_collection
 from dataflow.records.schema import check_declaration
 from dataflow.records.values import show
 from dataflow.records.where import parse
-from dataflow.stores.mongodb.dataset import check_names
+from dataflow.stores.backends import database_type
 
 DEFAULT_DATABASE = "main"
 
@@ -47,6 +47,7 @@ class DataNode(Readable, Computable, Node):
     dataset_name = StringField()
     schema = ValueField(check_declaration)
     indexes = ValueField(_check_indexes)
+    update_expected_within = SecondsField()
 
     _kind = DATA
 
@@ -55,9 +56,8 @@ class DataNode(Readable, Computable, Node):
         if is_loading():
             return 0
         with self._named_errors(), rare_collection():
-            catalog = current()
-            node = self._stored(catalog)
-            if producer := definitions.producer(catalog, node["_id"]):
+            catalog, node = self._to_write()
+            if "_keys" not in node and (producer := definitions.producer(catalog, node["_id"])):
                 raise UsageError(
                     f'it is the target of "{producer["name"]}", whose next run would replace these records. '
                     "Add them to one of that node's inputs."
@@ -78,27 +78,45 @@ class DataNode(Readable, Computable, Node):
         if is_loading():
             return 0
         with self._named_errors():
-            catalog = current()
-            node = self._stored(catalog)
-            if scope.get() and definitions.producer(catalog, node["_id"]):
-                raise UsageError("a node's code cannot clear a target. What it returns replaces the target's records.")
+            catalog, node = self._to_write()
             return writes.clear(catalog, node, parse(where))
 
     def clean(self) -> None:
         self.db_name = self.db_name or DEFAULT_DATABASE
         if self.connection and "://" in self.connection:
             raise UsageError("`connection` takes a name, not a URL. Put the URL in DATAFLOW_CONNECTION_<NAME>.")
-        check_names(self.db_name, self.dataset_name or self.name)
+        database_type(self.db_backend)("", self.db_name).check_name(self.dataset_name or self.name)
+
+    def _unwritable(self, write: str) -> str | None:
+        """Why records cannot be written to this kind of node, by "add", "replace" or "append"; None if they can."""
+        return None
+
+    def _to_write(self) -> tuple[Catalog, Document]:
+        catalog = current()
+        node = self._stored(catalog)
+        if problem := from_document(node)._unwritable("add"):
+            raise UsageError(problem)
+        if (running := scope.get()) and running.target == node["_id"]:
+            raise UsageError("a node's code cannot write to its own target. Return the records.")
+        return catalog, node
 
     def _identity(self) -> Document:
         return {**super()._identity(), "db_name": self.db_name}
 
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
-        if old and location(old) != location(new) and not open_dataset(catalog, old).is_empty():
+        if old and "_location" in old and location(old) != location(new) and not open_dataset(catalog, old).is_empty():
             raise UsageError(
                 f'it holds records in "{old["db_name"]}.{dataset_name(old)}", and this would point it elsewhere. '
                 "Clear it first, or give the new place a node of its own."
             )
+        if (
+            old
+            and (producer := definitions.producer(catalog, old["_id"]))
+            and (problem := self._unwritable(producer["write"]))
+        ):
+            raise UsageError(f'it is the target of "{producer["name"]}", but {problem}')
+        if self._unwritable("replace"):
+            return {}
         twin = catalog.nodes.find_one({"_location": location(new), "_id": {"$ne": new["_id"]}})
         if twin and full_name(twin) != full_name(new):
             raise UsageError(

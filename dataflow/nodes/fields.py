@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from mongoengine.base import BaseField
@@ -30,6 +32,18 @@ class PathsField(BaseField):
     def validate(self, value: Any, clean: bool = True) -> None:
         if not isinstance(value, str | list | tuple) or not all(isinstance(path, str) and path for path in value):
             self.error("it must be a field path or a list of them")
+
+
+class SecondsField(BaseField):
+    """A span of time: a timedelta, or a number of seconds, which is how it reads back."""
+
+    def to_mongo(self, value: Any) -> Any:
+        return value.total_seconds() if isinstance(value, timedelta) else value
+
+    def validate(self, value: Any, clean: bool = True) -> None:
+        seconds = self.to_mongo(value)
+        if type(seconds) not in (int, float) or not 0 < seconds < math.inf:
+            self.error("it must be a timedelta or a number of seconds, above zero")
 
 
 class Stored(NamedTuple):

@@ -37,8 +37,20 @@ class JoinNode(ComputeNode):
         contribute_left = partial(_contribution, left, self.select_keys1, self.prefix1)
         contribute_right = partial(_contribution, right, self.select_keys2, self.prefix2)
         return PerPair(
-            JoinSide(left, listed(self.key1), self.join_type != "inner", contribute_left),
-            JoinSide(right, listed(self.key2), self.join_type == "full", contribute_right),
+            JoinSide(
+                left,
+                listed(self.key1),
+                self.join_type != "inner",
+                contribute_left,
+                self.select_keys1 and listed(self.select_keys1),
+            ),
+            JoinSide(
+                right,
+                listed(self.key2),
+                self.join_type == "full",
+                contribute_right,
+                self.select_keys2 and listed(self.select_keys2),
+            ),
         )
 
 

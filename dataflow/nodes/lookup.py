@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
-from dataflow.catalog import definitions, leases
+from dataflow.catalog import definitions, leases, reads
 from dataflow.catalog.catalog import Document, current
 from dataflow.catalog.definitions import COMPUTE, DATA, full_name
 from dataflow.engine import staleness
@@ -63,13 +64,29 @@ def description(name: str) -> dict[str, Any]:
     return row | {"count": node.count(), "schema": node.infer_schema()} if graph.target(document) else row
 
 
+def _overdue(nodes: list[Document]) -> dict[Any, str]:
+    """Why each data node that was expected to change has not, by id."""
+    catalog = current()
+    reads.observe(catalog, nodes)
+    states = catalog.collection("states").find({"_id": {"$in": [node["_id"] for node in nodes]}})
+    changed = {state["_id"]: reads.last_change(state) for state in states}
+    return {
+        node["_id"]: f"it has not changed since {last:%Y-%m-%d %H:%M:%S} UTC"
+        for node in nodes
+        if (last := changed[node["_id"]]) and time.time() - last.timestamp() > node["update_expected_within"]
+    }
+
+
 def _rows(graph: Graph, nodes: list[Document]) -> list[dict[str, Any]]:
     survey = Survey(current(), graph, chosen(graph, nodes, only=False), loader=None)
     steps = make_plan(survey).steps
+    overdue = _overdue([node for node in nodes if node.get("update_expected_within")])
 
     def row(node: Document) -> dict[str, Any]:
         found = {"name": node["name"], "db_name": node.get("db_name"), "kind": node["_kind"], "type": node["_type"]}
         producer, target = graph.producer(node), graph.target(node)
+        if node["_id"] in overdue:
+            return {**found, "state": "overdue", "reasons": [overdue[node["_id"]]], "dependencies": []}
         if producer is None:
             return {**found, "state": "source", "reasons": [], "dependencies": []}
         state, step = survey.state(producer), steps[producer["name"]]

@@ -11,7 +11,7 @@ from dataflow.engine.shapes import PerRecord, Shape, Transform
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import MANY, ComputeNode
 from dataflow.nodes.fields import CodeField
-from dataflow.nodes.function import check_arguments
+from dataflow.nodes.signatures import check_arguments
 from dataflow.records.paths import get, with_value
 from dataflow.records.values import Record, key_of, show
 

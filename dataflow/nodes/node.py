@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -32,6 +32,7 @@ class Node(mongoengine.Document):
 
     _kind: ClassVar[str]
     _document: Document = {}  # as last read or saved
+    _functions: dict[str, Any] = {}  # by their entry in its `_code`
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -172,12 +173,14 @@ class Node(mongoengine.Document):
             setattr(node, name, value)
         return node
 
-    def _adopt(self, document: Document) -> None:
+    def _adopt(self, document: Document, loaded: Mapping[str, Any] = {}) -> None:
+        """Takes on a document's options. `loaded` holds those of its functions that this process has."""
         self._document = document
+        self._functions = {name: loaded.get(name) or Stored(code) for name, code in document["_code"].items()}
         self._data["id"] = document["_id"]
         for name, field in self._options().items():
             if isinstance(field, CodeField):
-                self._data[name] = Stored(document["_code"][name]) if name in document["_code"] else None
+                self._data[name] = self._functions.get(name)
             elif name in document:
                 self._data[name] = None if document[name] is None else field.to_python(document[name])
 
@@ -200,12 +203,14 @@ class Node(mongoengine.Document):
         except mongoengine.ValidationError as error:
             raise UsageError(str(error.message)) from None
 
+    def _code_objects(self) -> dict[str, Any]:
+        """The node's functions, live or Stored, by their entry in the document's `_code`."""
+        return {name: self._data.get(name) for name, field in self._options().items() if isinstance(field, CodeField)}
+
     def _store(self, redefine: bool, replace: bool) -> None:
         self._check_options()
         catalog = current()
-        objects = {
-            name: self._data.get(name) for name, field in self._options().items() if isinstance(field, CodeField)
-        }
+        objects = self._code_objects()
         codes = {name: value.code for name, value in objects.items() if isinstance(value, Stored)}
         objects = {name: value for name, value in objects.items() if value is not None and name not in codes}
         if CLASS in self._document.get("_code", ()):
@@ -229,8 +234,7 @@ class Node(mongoengine.Document):
             except DuplicateKeyError:  # another process has just made it, or it is being renamed onto another
                 if last_try:
                     raise UsageError("another node already has this name or this target. Choose another.") from None
-        self._adopt(new)
-        self._data.update({name: value for name, value in objects.items() if name != CLASS})
+        self._adopt(new, objects)
         live.remember(catalog, dict(new), objects)
 
     @classmethod
@@ -242,13 +246,20 @@ class Node(mongoengine.Document):
         return from_document(son)
 
 
-def from_document(document: Document, node_type: type[Node] | None = None) -> Any:
+def from_document(document: Document, loaded: Mapping[str, Any] = {}) -> Any:
     """The node, as the nearest of its classes that this process has imported."""
-    chain = document["_cls"]
+    node_type, chain = loaded.get(CLASS), document["_cls"]
     while not node_type and chain:
         node_type, chain = _types.get(chain), chain.rpartition(".")[0]
     node = (node_type or Node)()
-    node._adopt(document)
+    node._adopt(document, loaded)
+    return node
+
+
+def by_reference(node_id: ObjectId, name: str) -> Node:
+    """A node to read from, which looks itself up when it is first used."""
+    node = _rebuilt({"_kind": definitions.DATA, "name": name}, None)
+    node._data["id"] = node_id
     return node
 
 

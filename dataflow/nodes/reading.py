@@ -139,6 +139,9 @@ class Readable:
     def __bool__(self) -> bool:
         return True
 
+    def _batches(self, fields: Sequence[str]) -> Batches:
+        return reads.snapshot(*self._data_to_read()).scan(fields)
+
     def _read(self, use: Callable[[Snapshot, Document], T]) -> T:
         """Nothing has been handed out when the data changes under `use`, so it can start again."""
         with self._named_errors(), rare_collection():

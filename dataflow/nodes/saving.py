@@ -76,6 +76,8 @@ def delete(catalog: Catalog, node: Document, drop_data: bool) -> None:
     if users:
         names = ", ".join(f'"{user["name"]}"' for user in users)
         raise UsageError(f"it is needed by {names}. Delete or redefine {'it' if len(users) == 1 else 'them'} first.")
+    if drop_data and is_data and "_location" not in node:
+        raise UsageError("its data is not dataflow's to drop. Delete the node without `drop_data`.")
     if drop_data and (is_data or node["data_node_id"]):
         with writes.writing(catalog, definitions.data_of(catalog, node)) as (lease, dataset):
             ours = lease.state.get("producer") == node["_id"]

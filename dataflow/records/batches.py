@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from dataflow.errors import DataError
 from dataflow.records.values import Record, show
 
+T = TypeVar("T")
 _BATCH_RECORDS = 5000
 _BATCH_CHARACTERS = 4_000_000
 _SAMPLES = 8
@@ -42,6 +43,16 @@ def cut(records: Iterator[Record]) -> Iterator[list[Record]]:
 def next_size(batch: list[Record]) -> int:
     sample = batch[:: len(batch) // _SAMPLES + 1]
     return max(1, min(len(batch) * 8, _BATCH_RECORDS, _BATCH_CHARACTERS * len(sample) // len(repr(sample))))
+
+
+def head(items: Iterator[T], weigh: Callable[[T], int], most: int) -> tuple[list[T], bool]:
+    """Takes items until they weigh more than `most`, and says whether that was all of them."""
+    taken, weight = [], 0
+    for item in items:
+        taken.append(item)
+        if (weight := weight + weigh(item)) > most:
+            return taken, False
+    return taken, True
 
 
 def as_record(record: Any) -> Record:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from dataflow.errors import DataError
-from dataflow.records.values import Record, show
+from dataflow.records.values import Record, keys_of, show
 
 Steps = tuple[str | int, ...]
 
@@ -49,6 +49,12 @@ def column(records: list[Record], path: str) -> list[Any]:
     if "." not in path:
         return [record.get(path) for record in records]
     return [get(record, path) for record in records]
+
+
+def keys_at(records: list[Record], paths: Sequence[str]) -> list[Hashable]:
+    """Each record's key: a stand-in for its values at `paths`, as `key_of` makes them."""
+    columns = [keys_of(column(records, path)) for path in paths]
+    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
 def project(record: Record, paths: Iterable[str]) -> Record:

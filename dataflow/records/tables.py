@@ -58,7 +58,7 @@ def load(
                 values = see(batch)
 
     while True:
-        batches = iter(read())
+        batches = filter(None, read())
         first = next(batches, [])
         see(first)
         schema = current_schema()

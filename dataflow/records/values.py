@@ -6,9 +6,11 @@ import reprlib
 from collections.abc import Hashable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from math import inf
 from typing import Any
 from uuid import UUID
 
+import xxhash
 from bson import ObjectId
 
 Record = dict[str, Any]
@@ -29,6 +31,7 @@ TYPE_NAMES: dict[type, str] = {
     dict: "dict",
 }
 NUMBERS = frozenset({"integer", "float", "decimal"})
+_ORDER = ["null", "number", "string", "dict", "list", "binary", "uuid", "objectid", "boolean", "datetime"]
 _OWN_KEY = frozenset({int, str, type(None)})
 
 _short = reprlib.Repr()
@@ -85,6 +88,32 @@ def key_of(value: Any) -> Hashable:
 def keys_of(values: list[Any]) -> list[Hashable]:
     """`key_of` for each value, with no work for the usual keys."""
     return values if set(map(type, values)) <= _OWN_KEY else list(map(key_of, values))
+
+
+def digest_of(value: Any) -> bytes:
+    """Sixteen bytes that are the same exactly for equal values, where keeping `key_of` would take too much memory."""
+
+    def spelt(key: Any) -> Any:
+        if isinstance(key, tuple):
+            return tuple(map(spelt, key))
+        if isinstance(key, int | float | Decimal):
+            return ["number", float(key) if key in (inf, -inf) else key.as_integer_ratio()]
+        return key
+
+    return xxhash.xxh3_128_digest(repr(spelt(key_of(value))).encode(errors="surrogatepass"))
+
+
+def rank(value: Any) -> tuple[Any, ...]:
+    """What sorts any values as MongoDB does: null, numbers, text, dicts, lists, bytes, ids, booleans, datetimes."""
+    kind = family(type(value))
+    place = _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
+    if isinstance(value, dict):
+        return place, tuple((name, rank(item)) for name, item in value.items())
+    if isinstance(value, list):
+        return place, tuple(map(rank, value))
+    if value is None or value != value:  # NaN comes before every number
+        return (place,)
+    return place, key_of(value)
 
 
 def show(value: Any) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,7 +36,8 @@ class Written(NamedTuple):
     rows: int
     unordered_digest: int  # a sum over the records, so that parts add up however the work was split
     ordered_digest: int
-    identity: str | None  # of the staging dataset; None when nothing was written
+    identity: str | None  # of the staging dataset; None when nothing was written to it
+    notes: Any = None  # whatever else the store's `seal` needs from this writer. It must pickle.
 
 
 class Page(NamedTuple):
@@ -53,6 +54,7 @@ class Snapshot(ABC):
     rows: int  # `rows` and `size`, in bytes, are estimates
     size: int
     shows_ids: bool
+    reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 
     @abstractmethod
     def read(self, query: Query) -> Iterator[list[Record]]:
@@ -60,7 +62,7 @@ class Snapshot(ABC):
 
     @abstractmethod
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
-        """All records, with at least the top-level `fields`. The fastest read."""
+        """All records, with at least the paths in `fields`. The fastest read."""
 
     @abstractmethod
     def count(self, conditions: list[Condition]) -> int: ...
@@ -76,28 +78,53 @@ class Snapshot(ABC):
 class Staging(ABC):
     """A hidden dataset that is filled, then swapped in whole. It can be sent to a worker."""
 
+    token: str  # names this write to `Dataset.settle`
+    guarded = False  # once sealed: whether `swap` itself refuses to replace more than `rows_before` rows
+
     @abstractmethod
     def write(self, batches: Batches, part: int = 0) -> Written:
         """Adds records. Each writer has its own `part`, and the parts follow one another in the result."""
 
     @abstractmethod
-    def seal(self, written: Sequence[Written]) -> str:
-        """Builds the indexes once every writer is done, and returns the identity that the dataset will have."""
+    def snapshot(self, written: Sequence[Written]) -> Snapshot:
+        """What the writers wrote, once all are done, as the dataset would give it back. `seal` may follow."""
+
+    @abstractmethod
+    def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
+        """Finishes the staging, indexes included, and returns the identity that the dataset will have.
+
+        `rows_before` is the dataset's row count at `version_before`, where the caller knows it.
+        """
 
     @abstractmethod
     def swap(self, version_before: str) -> str:
-        """Makes this the dataset, atomically, and returns the dataset's new version."""
+        """Makes this the dataset, atomically, and returns its new version. Fails if a `settle` has run meanwhile."""
 
     @abstractmethod
     def discard(self) -> None: ...
 
+    def swapped_in(self) -> Snapshot | None:
+        """The version that `swap` published, where the store knows it without asking the server."""
+        return None
+
 
 @dataclass(frozen=True)
 class Database(ABC):
-    """The datasets whose versions are observed together."""
+    """The datasets whose versions are observed together.
+
+    A version is "identity/mark". The identity changes when the dataset is dropped, and is MISSING while it is gone.
+    """
 
     url: str = field(repr=False)
     name: str
+
+    @abstractmethod
+    def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> Dataset:
+        """`options` are those of the data node, its `schema` among them. No I/O."""
+
+    @abstractmethod
+    def check_name(self, name: str) -> None:
+        """Raises UsageError unless this database's name and the dataset's `name` are valid. No I/O."""
 
     @abstractmethod
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -113,7 +140,10 @@ class Database(ABC):
 
 @dataclass(frozen=True)
 class Dataset(ABC):
-    """A collection or table. Callers hold its lease for every write."""
+    """A collection, table or file. Callers hold its lease for every write.
+
+    A write that is given a `token` is applied at most once, and never after `settle(token)`.
+    """
 
     database: Database
     name: str
@@ -128,6 +158,13 @@ class Dataset(ABC):
     def info(self) -> dict[str, Any]:
         """Its `size` in bytes, and its `indexes`."""
 
+    def as_stored(self, records: list[Record]) -> list[Record]:
+        """The records as they would read back, for a store that rounds values."""
+        return records
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
     @abstractmethod
     def is_empty(self) -> bool: ...
 
@@ -140,16 +177,26 @@ class Dataset(ABC):
         """A new, empty staging dataset."""
 
     @abstractmethod
-    def append(self, batches: Batches) -> int:
-        """Adds all the records or none, to a dataset that exists. Returns their number."""
+    def append(self, batches: Batches, token: str | None = None) -> int:
+        """Adds all the records or none, and creates the dataset if need be. Returns their number."""
+
+    @abstractmethod
+    def upsert(self, batches: Batches, keys: Sequence[str], token: str | None = None) -> int:
+        """Like `append`, but a record replaces the one with the same `keys`, and keeps its place. The last wins.
+
+        Keys compare as in `where`, so null equals null and missing. `indexes` has one on the keys.
+        """
 
     @abstractmethod
     def delete(self, conditions: list[Condition]) -> int:
         """Deletes all the matching records or none. Returns their number."""
 
     @abstractmethod
-    def settle(self) -> None:
-        """Completes or undoes an interrupted write, and drops every staging dataset, so that none can be swapped in."""
+    def settle(self, token: str | None = None) -> bool:
+        """Completes or undoes an interrupted write, and drops every staging dataset, so that none can be swapped in.
+
+        Says whether the `append` or `upsert` with this `token` was applied. The answer never changes.
+        """
 
     @abstractmethod
     def reindex(self, before: Sequence[Index]) -> None:

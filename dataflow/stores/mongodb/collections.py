@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import xxhash
-from bson import Binary
+from bson.binary import UUID_SUBTYPE, Binary
 from pymongo.database import Database
 
 from dataflow.stores.dataset import RESERVED_PREFIX
@@ -27,7 +27,12 @@ class Collection(NamedTuple):
 
     @property
     def identity(self) -> str:
-        return self.uuid.hex() if self.uuid else "view"
+        return self.uuid.hex() + "m" * self.made_ids if self.uuid else "view"
+
+    @classmethod
+    def ours(cls, identity: str) -> Collection:
+        """The collection that dataflow made with this identity."""
+        return cls(Binary(bytes.fromhex(identity[:32]), UUID_SUBTYPE), identity.endswith("m"), collated=False)
 
 
 def describe(db: Db, names: Sequence[str]) -> dict[str, Collection]:
@@ -45,12 +50,21 @@ def describe(db: Db, names: Sequence[str]) -> dict[str, Collection]:
     }
 
 
-def create(db: Db, name: str, made_ids: bool) -> Binary | None:
+def create(db: Db, name: str, made_ids: bool) -> Collection | None:
     """Makes a collection that is stored in the order of its ids, unless another writer just has."""
     index = {"key": {"_id": 1}, "unique": True, "name": _MADE_IDS if made_ids else _GIVEN_IDS}
     db.command("create", name, clusteredIndex=index, writeConcern={"w": 1})
-    found = describe(db, [name]).get(name)
-    return found.uuid if found else None
+    return describe(db, [name]).get(name)
+
+
+def last_id(db: Db, name: str, among: dict[str, Any] | None = None) -> Any:
+    last = db[name].find_one(among, {"_id": 1}, sort=[("_id", -1)])
+    return last and last["_id"]
+
+
+def next_id(db: Db, name: str, collection: Collection) -> int:
+    """The id for the next record, where dataflow makes them. Another program's ids, of other types, are passed over."""
+    return int(last_id(db, name, {"_id": {"$lt": 2**62}}) or 0) + 1 if collection.made_ids else 0
 
 
 def staging_prefix(name: str) -> str:

@@ -6,13 +6,15 @@ collection's name. Elsewhere it is a checksum of the contents.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xxhash
 from bson import Timestamp
 
-from dataflow.stores.dataset import MISSING, Database, Unsettled
+from dataflow.errors import UsageError
+from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, Database, Dataset, Index, Unsettled
 from dataflow.stores.mongodb.client import client, is_replicated, now
 from dataflow.stores.mongodb.collections import Db, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches
@@ -33,6 +35,25 @@ class MongoDatabase(Database):
     def now(self) -> Timestamp:
         return now(self.url, self.name)
 
+    def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> Dataset:
+        from dataflow.stores.mongodb.dataset import MongoDataset  # which needs this class
+
+        return MongoDataset(self, name, tuple(indexes), options.get("schema") or {})
+
+    def check_name(self, name: str) -> None:
+        database = self.name
+        if not re.fullmatch(r'[^/\\. "$*<>:|?\0]+', database) or len(database.encode()) > 63:
+            raise UsageError(f'"{database}" cannot name a database: use up to 63 letters, digits, "_" and "-".')
+        if database.lower() in ("admin", "config", "local"):
+            raise UsageError(f'the database "{database}" is MongoDB\'s own. Choose another `db_name`.')
+        if re.search(r"[$\0]|\.\.|^\.|\.$", name) or name.startswith(("system.", RESERVED_PREFIX)):
+            raise UsageError(
+                f'"{name}" cannot name a collection, which has no "$" or stray dot, and does not start with "system." '
+                f'or "{RESERVED_PREFIX}". Choose another name, or give a `dataset_name`.'
+            )
+        if len(f"{database}.{name}".encode()) > 255:
+            raise UsageError("the database's and the collection's names may take 254 bytes together. Shorten one.")
+
     def versions_can_recur(self) -> bool:
         return not self.replicated
 
@@ -49,7 +70,7 @@ class MongoDatabase(Database):
         for name in names:
             collection = found.get(name)
             if self.replicated and (collection is None or collection.uuid):
-                mark = f"{times[name].time}.{times[name].inc}"
+                mark = mark_of(times[name])
             else:
                 mark = self.checksum(name) if collection else ""
             versions[name] = f"{collection.identity if collection else MISSING}/{mark}"
@@ -68,3 +89,7 @@ class MongoDatabase(Database):
         written = last_writes(self.db, list(known), memory["until"], until) if known else {}
         times = {**dict.fromkeys([*names, *known], until), **({} if written is None else known | written)}
         return {"until": until, "writes": [list(entry) for entry in times.items()]}
+
+
+def mark_of(time: Timestamp) -> str:
+    return f"{time.time}.{time.inc}"

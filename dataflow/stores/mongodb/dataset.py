@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 from pymongo.client_session import ClientSession
 
-from dataflow.errors import DataChanged, DataError, UsageError
+from dataflow.errors import DataError
+from dataflow.records.batches import head
 from dataflow.records.query import Query
+from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import RESERVED_PREFIX, Batches, Dataset, Index
-from dataflow.stores.mongodb import indexes, pending
-from dataflow.stores.mongodb.collections import Collection, Db, describe, pending_names, staging_prefix
+from dataflow.stores.dataset import Batches, Dataset, Index
+from dataflow.stores.mongodb import codec, indexes, pending, transactions, upserts
+from dataflow.stores.mongodb.collections import (
+    Collection,
+    Db,
+    describe,
+    last_id,
+    next_id,
+    pending_names,
+    staging_prefix,
+)
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
 from dataflow.stores.mongodb.snapshot import MongoSnapshot
@@ -24,21 +35,6 @@ from dataflow.stores.mongodb.staging import MongoStaging
 
 TRANSACTION_BYTES = 16_000_000  # fits the smallest cache that a server can have
 TRANSACTION_DELETES = 50_000
-T = TypeVar("T")
-
-
-def check_names(database: str, name: str) -> None:
-    if not re.fullmatch(r'[^/\\. "$*<>:|?\0]+', database) or len(database.encode()) > 63:
-        raise UsageError(f'"{database}" cannot name a database: use up to 63 letters, digits, "_" and "-".')
-    if database.lower() in ("admin", "config", "local"):
-        raise UsageError(f'the database "{database}" is MongoDB\'s own. Choose another `db_name`.')
-    if re.search(r"[$\0]|\.\.|^\.|\.$", name) or name.startswith(("system.", RESERVED_PREFIX)):
-        raise UsageError(
-            f'"{name}" cannot name a collection, which has no "$" or stray dot, and does not start with "system." '
-            f'or "{RESERVED_PREFIX}". Choose another name, or give a `dataset_name`.'
-        )
-    if len(f"{database}.{name}".encode()) > 255:
-        raise UsageError("the database's and the collection's names may take 254 bytes together. Shorten one.")
 
 
 @dataclass(frozen=True)
@@ -57,6 +53,12 @@ class MongoDataset(Dataset):
         listed = [{"key": list(keys) if len(keys) > 1 else keys[0], "unique": unique} for keys, unique in found]
         return {"size": self.snapshot().size, "indexes": listed}
 
+    def as_stored(self, records: list[Record]) -> list[Record]:
+        return Chunk(codec.encode(records), made_ids=False).records()
+
+    def exists(self) -> bool:
+        return self._describe() is not None
+
     def is_empty(self) -> bool:
         return self._db[self.name].find_one({}, {"_id": 1}) is None
 
@@ -67,57 +69,71 @@ class MongoDataset(Dataset):
         rows = published.get(found.identity)
         if rows is None:
             return not self.is_empty()
-        if found.made_ids and not isinstance(self._last_id(), int | None):  # ObjectIds and text sort after numbers
+        if found.made_ids and not isinstance(last_id(self._db, self.name), int | None):  # others sort after numbers
             return True
         return collection.estimated_document_count() > rows and collection.count_documents({}) > rows
 
     def staging(self) -> MongoStaging:
         return MongoStaging(self.database, self.name, self.indexes, self.schema)
 
-    def append(self, batches: Batches) -> int:
+    def append(self, batches: Batches, token: str | None = None) -> int:
+        return self.upsert(batches, (), token)
+
+    def upsert(self, batches: Batches, keys: Sequence[str], token: str | None = None) -> int:
         found = self._describe()
-        if found is None:
-            raise DataChanged("the data was dropped during this write. Nothing was added: try again.")
-        first_id = int(self._last_id({"_id": {"$lt": 2**62}}) or 0) + 1 if found.made_ids else 0
-        chunks = chunks_of(batches, self.schema, found.made_ids)
-        head, small = _head(chunks, lambda chunk: sum(map(len, chunk.bodies)), TRANSACTION_BYTES)
-        if head and not (small and self.database.replicated):
-            return self._append_through_staging(chain(head, chunks), first_id, found)
+        chunks = chunks_of(batches, self.schema, found.made_ids if found and not self.is_empty() else None)
+        first, few = head(chunks, Chunk.weight, TRANSACTION_BYTES)
+        made_ids = first[0].made_ids if first else not found or found.made_ids
+        collection = found if found and found.made_ids == made_ids else self._start_empty(made_ids, bool(found))
+        first_id = next_id(self._db, self.name, collection)
+        if first and not (few and self.database.replicated):
+            return self._through_staging(chain(first, chunks), keys, token, collection, first_id)
 
-        def insert_all(session: ClientSession) -> int:
-            rows = 0
-            for chunk in head:
-                insert(self._db, self.name, found.uuid, chunk, first_id + rows, session)
-                rows += len(chunk.bodies)
-            return rows
+        def write(session: ClientSession) -> None:
+            free = first_id
+            for chunk in first:
+                if keys:
+                    free = upserts.apply(self._db, self.name, collection, chunk, keys, free, session)
+                else:
+                    insert(self._db, self.name, collection.uuid, chunk, free, session)
+                    free += len(chunk.bodies)
 
-        return self._in_transaction(insert_all) if head else 0
+        if first:
+            transactions.transact(self._db, self.name, token, write)
+        return sum(len(chunk.bodies) for chunk in first)
 
     def delete(self, conditions: list[Condition]) -> int:
         batches = self.snapshot().read(Query(conditions, fields=["_id"]))
-        head, small = _head(batches, len, TRANSACTION_DELETES)
-        if not head:
+        first, few = head(batches, len, TRANSACTION_DELETES)
+        if not first:
             return 0
-        if small and self.database.replicated:
-            deletes = pending.deletes_of(list(chain.from_iterable(head)))
-            return self._in_transaction(lambda s: self._db[self.name].bulk_write(deletes, session=s).deleted_count)
-        rows = self._commit(chunks_of(chain(head, batches), {}), 0, pending_names(self.name)[1])
+        if few and self.database.replicated:
+            delete = partial(self._db[self.name].bulk_write, pending.deletes_of(list(chain.from_iterable(first))))
+            return transactions.transact(self._db, self.name, None, lambda s: delete(session=s))[0].deleted_count
+        with self._staged(chunks_of(chain(first, batches), {}), 0) as (staging, rows):
+            staging.rename(pending_names(self.name)[1])
         pending.apply_deletions(self._db, self.name)
         return rows
 
-    def settle(self) -> None:
+    def settle(self, token: str | None = None) -> bool:
+        if token:
+            transactions.revoke(self._db, self.name, token)
         additions, deletions = pending_names(self.name)
         prefix = re.compile(f"^{re.escape(staging_prefix(self.name))}")
         # Staging goes first, so that its paused writer cannot commit it after this has looked for pending writes.
         for name in self._db.list_collection_names(filter={"name": prefix}):
             if name not in (additions, deletions):
                 self._db.drop_collection(name)
-        waiting = describe(self._db, [additions, deletions])
+        waiting = describe(self._db, [additions, deletions, self.name])
+        for name in (additions, deletions) if self.name not in waiting else ():
+            if waiting.pop(name, None):
+                self._db.drop_collection(name)
         if deletions in waiting:
             pending.apply_deletions(self._db, self.name)
         if additions in waiting:
             with suppress(DataError):  # it was undone, and its writer was never told that it had succeeded
                 pending.apply_additions(self._db, self.name)
+        return bool(token and transactions.was_applied(self._db, self.name, token))
 
     def reindex(self, before: Sequence[Index]) -> None:
         if self._describe() is None:
@@ -134,38 +150,43 @@ class MongoDataset(Dataset):
     def _describe(self) -> Collection | None:
         return describe(self._db, [self.name]).get(self.name)
 
-    def _last_id(self, among: dict[str, Any] | None = None) -> Any:
-        last = self._db[self.name].find_one(among, {"_id": 1}, sort=[("_id", -1)])
-        return last and last["_id"]
+    def _start_empty(self, made_ids: bool, replace: bool) -> Collection:
+        with self._staged([Chunk([], made_ids)], 0) as (staging, _):
+            indexes.build(self._db, staging.name, self.indexes, indexes.existing(self._db, self.name))
+            staging.rename(self.name, replace)
+        return Collection.ours(staging.identity or "")
 
-    def _in_transaction(self, work: Callable[[ClientSession], int]) -> int:
-        with self._db.client.start_session() as session:
-            return session.with_transaction(work)
-
-    def _append_through_staging(self, chunks: Iterable[Chunk], first_id: int, found: Collection) -> int:
-        rows = self._commit(chunks, first_id, pending_names(self.name)[0], new_ids=not found.made_ids)
+    def _through_staging(
+        self, chunks: Iterable[Chunk], keys: Sequence[str], token: str | None, collection: Collection, first_id: int
+    ) -> int:
+        with self._staged(map(pending.wrapped, chunks) if keys else chunks, first_id) as (staging, rows):
+            if keys:
+                self._rehearse(staging.name, keys, collection)
+            elif not collection.made_ids:
+                pending.refuse_known_ids(self._db, staging.name, self.name)
+            transactions.announce(self._db, self.name, token, keys)
+            staging.rename(pending_names(self.name)[0])
         pending.apply_additions(self._db, self.name)
         return rows
 
-    def _commit(self, chunks: Iterable[Chunk], first_id: int, pending_name: str, new_ids: bool = False) -> int:
+    def _rehearse(self, waiting: str, keys: Sequence[str], collection: Collection) -> None:
+        """Upserts cannot be undone. So where the collection could refuse one, they are first tried on a copy."""
+        present = indexes.existing(self._db, self.name)
+        unique = {each.keys for each in map(indexes.as_index, present) if each.unique}
+        if (unique | (set() if collection.made_ids else {("_id",)})) - {tuple(keys)}:
+            with self._staged([Chunk([], collection.made_ids)], 0) as (copy, _):
+                self._db[self.name].aggregate([{"$merge": copy.name}])
+                indexes.build(self._db, copy.name, (), present)
+                pending.apply_upserts(self._db, waiting, copy.name, keys)
+                copy.discard()
+
+    @contextmanager
+    def _staged(self, chunks: Iterable[Chunk], first_id: int) -> Iterator[tuple[MongoStaging, int]]:
         staging = self.staging()
         try:
             written = staging.write_chunks(chunks, first_id)
-            if new_ids:
-                pending.refuse_known_ids(self._db, staging.name, self.name)
             staging.identity = written.identity
-            staging.rename(pending_name)
+            yield staging, written.rows
         except BaseException:
             staging.discard()
             raise
-        return written.rows
-
-
-def _head(items: Iterator[T], weigh: Callable[[T], int], most: int) -> tuple[list[T], bool]:
-    """Takes items until they weigh more than `most`, and says whether that was all of them."""
-    head, weight = [], 0
-    for item in items:
-        head.append(item)
-        if (weight := weight + weigh(item)) > most:
-            return head, False
-    return head, True

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
+import bson
 from bson import Binary
 from bson.raw_bson import RawBSONDocument
 from pymongo.client_session import ClientSession
@@ -20,6 +21,7 @@ from dataflow.stores.mongodb.collections import Db
 DUPLICATE_KEY = 11000
 MIXED_IDS = "either every record has an `_id` or none has"
 _WRONG_COLLECTION = 361
+RECORD_WEIGHT = 100  # what a record costs the server beyond its bytes
 _CHUNK_BYTES = 4_000_000
 _CHUNK_RECORDS = 20_000
 
@@ -29,6 +31,13 @@ class Chunk(NamedTuple):
 
     bodies: list[bytes]
     made_ids: bool
+
+    def records(self) -> list[Record]:
+        """The records as they will read back."""
+        return bson.decode_all(codec.documents(self.bodies, None), codec.OPTIONS)
+
+    def weight(self) -> int:
+        return sum(map(len, self.bodies)) + RECORD_WEIGHT * len(self.bodies)
 
 
 class _Documents(RawBSONDocument):
@@ -66,6 +75,8 @@ def insert(
     db: Db, name: str, uuid: Binary | None, chunk: Chunk, first_id: int, session: ClientSession | None = None
 ) -> None:
     """Inserts a chunk. Naming the collection's UUID keeps a late write from recreating one that was dropped."""
+    if not chunk.bodies:
+        return
     data = codec.documents(chunk.bodies, first_id if chunk.made_ids else None)
     command: Record = {"insert": name, "documents": [_Documents(data)], "collectionUUID": uuid}
     reply = db.command(command if session else {**command, "writeConcern": {"w": 1}}, session=session)

@@ -12,7 +12,8 @@ from uuid import UUID
 
 from bson import ObjectId
 
-from dataflow.records.paths import splits
+from dataflow.records.paths import column, locate, splits
+from dataflow.records.values import Record, keys_of
 from dataflow.records.where import ONE_OF, Condition
 
 _BOUNDS = {"<": "$lte", "<=": "$lte", ">": "$gte", ">=": "$gte"}  # inclusive, as an operand loses its microseconds
@@ -30,6 +31,19 @@ def narrowing(conditions: list[Condition]) -> dict[str, Any]:
         elif operator in _BOUNDS and _compares_alike(operand):
             filters.append({path: {_BOUNDS[operator]: operand}})
     return {"$and": filters} if filters else {}
+
+
+def by_keys(records: list[Record], paths: Sequence[str]) -> dict[str, Any]:
+    """A filter that passes at least the documents that share their key with one of the records."""
+    filters = {}
+    for path in paths:
+        values = column(records, path)
+        names = path.split(".")
+        found = (locate(record, path) for record in records) if len(names) > 1 else ()
+        nested_plainly = all(len(each[0]) == len(names) for each in found if each)
+        if all(map(_is_plain, names)) and nested_plainly and not {dict, list} & set(map(type, values)):
+            filters[path] = {"$in": list(dict(zip(keys_of(values), values, strict=True)).values())}
+    return filters
 
 
 def projection(paths: Sequence[str] | None, with_id: bool) -> dict[str, int]:

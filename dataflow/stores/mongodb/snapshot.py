@@ -63,6 +63,10 @@ class MongoSnapshot(Snapshot):
     def shows_ids(self) -> bool:  # type: ignore[override]
         return self.collection is not None and not self.collection.made_ids
 
+    @property
+    def reusable(self) -> bool:  # type: ignore[override]
+        return self.time is not None
+
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
         return self._fetch(Query(), queries.projection(fields, self.shows_ids))
 

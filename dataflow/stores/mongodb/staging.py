@@ -4,77 +4,128 @@ from __future__ import annotations
 
 import secrets
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 
 import xxhash
-from bson.binary import UUID_SUBTYPE, Binary
+from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError
-from dataflow.stores.dataset import MISSING, Batches, Index, Staging, Written
+from dataflow.records.batches import head
+from dataflow.stores.dataset import MISSING, Batches, Index, Snapshot, Staging, Written
 from dataflow.stores.mongodb import collections, indexes
 from dataflow.stores.mongodb.client import DURABLE
-from dataflow.stores.mongodb.database import MongoDatabase
+from dataflow.stores.mongodb.collections import Collection
+from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import MIXED_IDS, Chunk, chunks_of, insert
+from dataflow.stores.mongodb.snapshot import MongoSnapshot
+from dataflow.stores.mongodb.transactions import TAKEN_OVER, transact
 
 _IDS_PER_PART = 2**40
 _SENDERS = 2  # the server takes longer to store a chunk than we take to encode one
 _NAMESPACE_NOT_FOUND, _NAMESPACE_EXISTS = 26, 48
-_TAKEN_OVER = "another writer took over while this one was paused. Nothing was published."
+SMALL_BYTES, SMALL_ROWS = 30_000, 200  # up to here, a transaction is quicker than a new collection
 
 
 @dataclass
 class MongoStaging(Staging):
+    """A few records are only held, and then replace a few others in one transaction: that needs no new file."""
+
     database: MongoDatabase
     target: str
     declared: Sequence[Index]
     schema: dict[str, str]
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     identity: str | None = None
+    _in_place: tuple[Collection, Chunk, int] | None = None
+    _swapped_in: Snapshot | None = None
 
     @property
     def name(self) -> str:
         return collections.staging_prefix(self.target) + self.token
 
     def write(self, batches: Batches, part: int = 0) -> Written:
-        return self.write_chunks(chunks_of(batches, self.schema), part * _IDS_PER_PART)
+        chunks = chunks_of(batches, self.schema)
+        first, few = head(chunks, Chunk.weight, SMALL_BYTES)
+        if few and first and not part:
+            held = Chunk([body for chunk in first for body in chunk.bodies], first[0].made_ids)
+            return _digested([held])._replace(notes=held)
+        return self.write_chunks(chain(first, chunks), part * _IDS_PER_PART)
 
     def write_chunks(self, chunks: Iterable[Chunk], first_id: int) -> Written:
-        rows, unordered, ordered = 0, 0, xxhash.xxh3_128()
-        uuid = None
-        sending: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(_SENDERS, "dataflow-write") as senders:
-            for chunk in chunks:
-                if uuid is None:
-                    uuid = self._create(chunk.made_ids)
-                    insert(self.database.db, self.name, uuid, chunk, first_id)  # most writes need no thread
-                else:
-                    sending.append(senders.submit(insert, self.database.db, self.name, uuid, chunk, first_id + rows))
-                rows += len(chunk.bodies)
-                unordered += sum(map(xxhash.xxh3_64_intdigest, chunk.bodies))
-                ordered.update(b"".join(chunk.bodies))
-                if len(sending) > _SENDERS:
-                    sending.popleft().result()
-            for sent in sending:
-                sent.result()
-        return Written(rows, unordered, ordered.intdigest(), uuid.hex() if uuid else None)
+        made: Collection | None = None
 
-    def seal(self, written: Sequence[Written]) -> str:
-        identities = {part.identity for part in written if part.identity} or {self._create(made_ids=True).hex()}
-        if len(identities) > 1:
-            raise DataChanged(_TAKEN_OVER)
+        def sent() -> Iterator[Chunk]:
+            nonlocal made, first_id
+            sending: deque[Future[None]] = deque()
+            with ThreadPoolExecutor(_SENDERS, "dataflow-write") as senders:
+                for chunk in chunks:
+                    made = made or self._create(chunk.made_ids)
+                    sending.append(senders.submit(insert, self.database.db, self.name, made.uuid, chunk, first_id))
+                    first_id += len(chunk.bodies)
+                    yield chunk
+                    if len(sending) > _SENDERS:
+                        sending.popleft().result()
+                for each in sending:
+                    each.result()
+
+        return _digested(sent())._replace(identity=made.identity if made else None)
+
+    def snapshot(self, written: Sequence[Written]) -> Snapshot:
+        self._materialize(written)
+        return MongoSnapshot.take(self.database, self.name)
+
+    def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
+        held = next((part.notes for part in written if part.notes), None)
+        sent = self.identity or any(part.identity for part in written)
+        if held and not sent and rows_before is not None and rows_before <= SMALL_ROWS and self.database.replicated:
+            identity = version_before.partition("/")[0]
+            if Collection.ours(identity).made_ids == held.made_ids:
+                self._in_place, self.guarded = (Collection.ours(identity), held, rows_before), True
+                return identity
+        identity = self._materialize(written)
         indexes.build(self.database.db, self.name, self.declared, indexes.existing(self.database.db, self.target))
-        self.identity = identities.pop()
-        return self.identity
+        return identity
 
     def swap(self, version_before: str) -> str:
+        if self._in_place:
+            return self._replace_in_place(*self._in_place)
         identity_before, _, mark = version_before.partition("/")
         if not self.database.replicated:
             mark = self.database.checksum(self.name)
         self.rename(self.target, replace=identity_before != MISSING)
         return f"{self.identity}/{mark}"
+
+    def swapped_in(self) -> Snapshot | None:
+        return self._swapped_in
+
+    def _materialize(self, written: Sequence[Written]) -> str:
+        if self.identity is None:
+            parts = [self.write_chunks([part.notes], 0) if part.notes else part for part in written]
+            identities = {part.identity for part in parts if part.identity} or {self._create(made_ids=True).identity}
+            if len(identities) > 1:
+                raise DataChanged(TAKEN_OVER)
+            self.identity = identities.pop()
+        return self.identity
+
+    def _replace_in_place(self, found: Collection, held: Chunk, rows_before: int) -> str:
+        db, rows = self.database.db, len(held.bodies)
+
+        def replace(session: ClientSession) -> None:
+            if db[self.target].delete_many({}, session=session).deleted_count > rows_before:
+                raise DataChanged("another program added records meanwhile. Nothing was changed: try again.")
+            insert(db, self.target, found.uuid, held, 0, session)
+
+        _, time = transact(db, self.target, self.token, replace)
+        snapshot = MongoSnapshot(self.database, self.target, found, time, None, rows, sum(map(len, held.bodies)))
+        # Another program's insert can slip in beside the transaction. Its time is earlier, so no mark would show it.
+        if snapshot.count([]) != rows:
+            return f"{found.identity}/mixed"
+        self._swapped_in = snapshot
+        return f"{found.identity}/{mark_of(time)}"
 
     def rename(self, name: str, replace: bool = False) -> None:
         db = self.database.db
@@ -84,26 +135,36 @@ class MongoStaging(Staging):
                 f"{db.name}.{self.name}",
                 to=f"{db.name}.{name}",
                 dropTarget=replace,
-                collectionUUID=Binary(bytes.fromhex(self.identity or ""), UUID_SUBTYPE),
+                collectionUUID=Collection.ours(self.identity or "").uuid,
                 writeConcern=DURABLE,
             )
         except OperationFailure as error:
             if error.code == _NAMESPACE_EXISTS:
                 raise DataChanged("another program created the data meanwhile. Nothing was changed.") from None
             if error.code in (_NAMESPACE_NOT_FOUND, 361):
-                raise DataChanged(_TAKEN_OVER) from None
+                raise DataChanged(TAKEN_OVER) from None
             raise
 
     def discard(self) -> None:
-        self.database.db.drop_collection(self.name)
+        if not self._in_place:
+            self.database.db.drop_collection(self.name)
 
-    def _create(self, made_ids: bool) -> Binary:
+    def _create(self, made_ids: bool) -> Collection:
         try:
-            uuid = collections.create(self.database.db, self.name, made_ids)
+            made = collections.create(self.database.db, self.name, made_ids)
         except OperationFailure as error:
             if error.code != _NAMESPACE_EXISTS:
                 raise
             raise DataError(f"some records have an `_id` and others do not: in one dataset, {MIXED_IDS}.") from None
-        if uuid is None:
-            raise DataChanged(_TAKEN_OVER)
-        return uuid
+        if made is None:
+            raise DataChanged(TAKEN_OVER)
+        return made
+
+
+def _digested(chunks: Iterable[Chunk]) -> Written:
+    rows, unordered, ordered = 0, 0, xxhash.xxh3_128()
+    for chunk in chunks:
+        rows += len(chunk.bodies)
+        unordered += sum(map(xxhash.xxh3_64_intdigest, chunk.bodies))
+        ordered.update(b"".join(chunk.bodies))
+    return Written(rows, unordered, ordered.intdigest(), None)

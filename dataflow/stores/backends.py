@@ -1,0 +1,17 @@
+"""The stores, by the name that a data node's `db_backend` gives. Each is imported when first used."""
+
+from __future__ import annotations
+
+from functools import cache
+from pkgutil import resolve_name
+
+from dataflow.stores.dataset import Database
+
+BACKENDS = {
+    "mongodb": "dataflow.stores.mongodb.database:MongoDatabase",
+}
+
+
+@cache
+def database_type(backend: str) -> type[Database]:
+    return resolve_name(BACKENDS[backend])

@@ -1,0 +1,77 @@
+"""Transactions, and the fence that keeps a writer who lost its lease from committing one.
+
+Each collection has one fence document, which names the last write applied and the writes that were revoked. A
+transaction updates it too, so it either commits before a takeover, and is known to have, or never.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from bson import Timestamp
+from pymongo import WriteConcern
+from pymongo.client_session import ClientSession
+from pymongo.errors import DuplicateKeyError
+from pymongo.read_concern import ReadConcern
+
+from dataflow.errors import DataChanged
+from dataflow.stores.dataset import RESERVED_PREFIX
+from dataflow.stores.mongodb.collections import Db
+
+T = TypeVar("T")
+TAKEN_OVER = "another writer took over while this one was paused. Nothing was published."
+FENCES = f"{RESERVED_PREFIX}fences"
+_REMEMBERED = 1000  # takeovers, through which a paused writer stays fenced off
+_DURABLE = WriteConcern("majority", j=True)
+
+
+def transact(db: Db, name: str, token: str | None, work: Callable[[ClientSession], T]) -> tuple[T, Timestamp]:
+    """Runs `work` on the collection `name` in one transaction. Returns its result, and the time of the commit."""
+
+    def fenced(session: ClientSession) -> T:
+        if token:
+            _unless_revoked(db, name, token, {"applied": token}, session)
+        return work(session)
+
+    with db.client.start_session(causal_consistency=False) as session:
+        result = session.with_transaction(fenced, ReadConcern("local"), _DURABLE)
+        assert session.operation_time
+        return result, session.operation_time
+
+
+def announce(db: Db, name: str, token: str | None, keys: Sequence[str]) -> None:
+    """Says what the additions that are about to become pending are, for whoever completes them."""
+    _unless_revoked(db, name, token, {"waiting": token, "keys": list(keys)})
+
+
+def announced(db: Db, name: str) -> tuple[str | None, list[str]]:
+    fence = db[FENCES].find_one({"_id": name}) or {}
+    return fence.get("waiting"), fence.get("keys", [])
+
+
+def completed(db: Db, name: str, token: str | None) -> None:
+    if token:
+        db[FENCES].update_one({"_id": name, "waiting": token}, {"$set": {"applied": token}})
+
+
+def revoke(db: Db, name: str, token: str) -> None:
+    """Keeps the write with this token from committing from now on."""
+    db[FENCES].update_one(
+        {"_id": name}, {"$push": {"revoked": {"$each": [token], "$slice": -_REMEMBERED}}}, upsert=True
+    )
+
+
+def was_applied(db: Db, name: str, token: str) -> bool:
+    return db[FENCES].find_one({"_id": name, "applied": token}) is not None
+
+
+def _unless_revoked(
+    db: Db, name: str, token: str | None, changes: dict[str, Any], session: ClientSession | None = None
+) -> None:
+    try:
+        db[FENCES].update_one(
+            {"_id": name, "revoked": {"$ne": token or ""}}, {"$set": changes}, upsert=True, session=session
+        )
+    except DuplicateKeyError:
+        raise DataChanged(TAKEN_OVER) from None

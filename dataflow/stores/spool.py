@@ -1,0 +1,26 @@
+"""Batches that can be read more than once, in bounded memory."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from dataflow.records.values import Record
+from dataflow.stores.dataset import Batches
+
+_IN_MEMORY_BYTES = 8_000_000
+
+
+@contextmanager
+def spooled(batches: Batches) -> Iterator[Callable[[], Iterator[list[Record]]]]:
+    """Drains `batches`, and gives a function that reads them again, one read at a time."""
+
+    def read() -> Iterator[list[Record]]:
+        kept.seek(0)
+        return (pickle.load(kept) for _ in range(count))
+
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as kept:
+        count = sum(1 for batch in batches if kept.write(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)))
+        yield read
