@@ -1,0 +1,1 @@
+"""Dataflow beside its peers, on one server. Run `bin/benchmark --help`."""

@@ -1,0 +1,61 @@
+"""Runs the benchmarks on an embedded server of their own, and prints the ratios."""
+
+import argparse
+import contextlib
+import os
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import bulk, graphs
+from benchmarks.harness import Row, database
+from dataflow import settings
+from dataflow.catalog.server import EmbeddedServer
+
+PEERS = ("pymongo", "pymongoarrow", "pandas", "polars", "duckdb", "luigi", "dagster")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("bin/benchmark", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="peers, stale, fresh or scaling (default: all)")
+    parser.add_argument("--records", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    suites = {
+        "peers": lambda: bulk.peers(arguments.records),
+        "stale": graphs.stale,
+        "fresh": graphs.fresh,
+        "scaling": lambda: bulk.scaling(arguments.records),
+    }
+    if unknown := set(arguments.suites) - suites.keys():
+        parser.error(f"there is no suite {', '.join(unknown)}")
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
+    os.environ.pop("DATAFLOW_URL", None)
+    rows = []
+    for name in arguments.suites or suites:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            Path(settings.FILE_NAME).touch()
+            os.environ["DATAFLOW_HOME"] = folder
+            try:
+                server = database().client.server_info()["version"]
+                rows += suites[name]()
+            finally:
+                EmbeddedServer(settings.project()).stop()
+    print("\n| Work | Seconds | Peak MB | Against | Its seconds | Ratio | Goal |\n|---|---|---|---|---|---|---|")
+    print("\n".join(map(line, rows)))
+    versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    print(f"\n{os.cpu_count()} cores, Python {sys.version.split()[0]}, MongoDB {server}, {versions}")
+
+
+def line(row: Row) -> str:
+    cells = [row.work, f"{row.ours.seconds:.2f}", f"{row.ours.peak_mb:,.0f}" if row.ours.peak_mb else "", "", "", ""]
+    if row.peers:
+        peer = row.against or min(row.peers, key=lambda name: row.peers[name].seconds)
+        ratio = row.peers[peer].seconds / row.ours.seconds
+        said = f"{1 / ratio:.1f}× as long" if row.goal.startswith("within") else f"{ratio:.1f}× as fast"
+        cells[3:] = [peer.replace("_", " "), f"{row.peers[peer].seconds:.2f}", said]
+    return f"| {' | '.join([*cells, row.goal])} |"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Times each contender in a process of its own, and checks that the results agree."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import pymongo
+import xxhash
+
+from dataflow.catalog.catalog import current
+
+DB = "bench"
+Work = Callable[[], Any]
+Contender = Callable[..., Work]  # prepares, imports included, and returns the work to time
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float  # of the largest Python process
+
+
+class Row(NamedTuple):
+    work: str
+    ours: Timing
+    peers: dict[str, Timing]
+    goal: str
+    against: str | None = None  # the fastest peer unless named
+
+
+def database() -> Any:
+    """The benchmark's database, through a client with the driver's defaults."""
+    return pymongo.MongoClient(current().url)[DB]
+
+
+def measure(contender: Contender, *arguments: Any) -> Timing:
+    database().client.admin.command("fsync")  # so that no contender pays for the checkpoint of the one before
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        timing = process.submit(_timed, contender, *arguments).result()
+    print(f"  {contender.__name__:<28}{timing.seconds:8.2f} s{timing.peak_mb:8,.0f} MB", flush=True)
+    return timing
+
+
+def digest(collection: str) -> tuple[int, int]:
+    """The count, and a checksum that ignores ids and the order of records and fields."""
+    records = database()[collection].find({}, {"_id": 0}, batch_size=20_000)
+    hashes = [xxhash.xxh3_64_intdigest(repr(sorted(record.items())).encode()) for record in records]
+    return len(hashes), sum(hashes)
+
+
+def compare(
+    work: str, goal: str, ours: Contender, result: str, peers: list[Contender], *arguments: Any, read: Any = digest
+) -> Row:
+    """Each peer writes to "peer", which must then hold what `result` does."""
+    print(work, flush=True)
+    row = Row(work, measure(ours, *arguments), {}, goal)
+    expected = read(result)
+    for peer in peers:
+        database().drop_collection("peer")
+        row.peers[peer.__name__] = measure(peer, *arguments)
+        if not expected[0] or read("peer") != expected:
+            raise SystemExit(f"{work}: {peer.__name__} and dataflow disagree")
+    database().drop_collection("peer")
+    return row
+
+
+def _timed(contender: Contender, *arguments: Any) -> Timing:
+    work = contender(*arguments)
+    started = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - started
+    me = psutil.Process()
+    return Timing(seconds, max(_peak_mb(process.pid) for process in (me, *me.children(recursive=True))))
+
+
+def _peak_mb(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
