@@ -60,7 +60,7 @@ def publish(
     """
     state, producer = lease.state, outcome["producer"]
     rows = sum(part.rows for part in written)
-    total = sum(part.ordered_digest if ordered else part.unordered_digest for part in written)
+    total = sum(n * part.ordered_digest if ordered else part.unordered_digest for n, part in enumerate(written, 1))
     digest = f"{rows}:{total:x}"
     ours = state.get("producer") == producer
     untouched = ours and version == state.get("output") and state.get("digest")
