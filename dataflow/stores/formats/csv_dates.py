@@ -69,17 +69,22 @@ class Dates:
         return True
 
     def _moment(self, cell: str) -> datetime:
-        if not (parts := _split(cell)):
-            raise ValueError(cell)
-        iso = _iso_day(parts["day"], self.choice)
-        if parts["hour"]:
-            hour = int(parts["hour"])
-            if parts["half"]:
-                if hour > 12:
-                    raise ValueError(cell)
-                hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
-            iso += f"T{hour:02}{parts['rest']}{parts['zone'] or ''}"
-        return as_utc(datetime.fromisoformat(iso))
+        return as_utc(read_time(cell, self.choice))
+
+
+def read_time(cell: str, order: str) -> datetime:
+    """Naive unless the text names its zone. Raises ValueError for what is no time in that `order`, such as "dmy"."""
+    if not (parts := _split(cell)):
+        raise ValueError(cell)
+    iso = _iso_day(parts["day"], order)
+    if parts["hour"]:
+        hour = int(parts["hour"])
+        if parts["half"]:
+            if hour > 12:
+                raise ValueError(cell)
+            hour = hour % 12 + (12 if parts["half"].lower() == "pm" else 0)
+        iso += f"T{hour:02}{parts['rest']}{parts['zone'] or 'Z' * cell.endswith(('UTC', 'GMT'))}"
+    return datetime.fromisoformat(iso)
 
 
 @lru_cache(maxsize=1)  # each order asks about the same cells
