@@ -20,13 +20,19 @@ from dataflow.nodes.computing import compute, plan
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.decorators import map as map
 from dataflow.nodes.decorators import node
+from dataflow.nodes.drop_while import DropWhileNode
 from dataflow.nodes.function import FunctionNode
 from dataflow.nodes.join import JoinNode
 from dataflow.nodes.keyed import SnapshotNode, UpsertNode
 from dataflow.nodes.lookup import compute_node, data_node
 from dataflow.nodes.map import MapNode
+from dataflow.nodes.merge import MergeNode
+from dataflow.nodes.newest import NewestNode
 from dataflow.nodes.read_only import ReadOnlyDataNode
+from dataflow.nodes.select_keys import SelectKeysNode
 from dataflow.nodes.sql import SqlQueryNode, query
+from dataflow.nodes.to_time import ToTimeNode
+from dataflow.nodes.where import WhereNode
 from dataflow.records.values import Record
 from dataflow.settings import connect, secret
 
@@ -40,23 +46,29 @@ __all__ = [
     "DataError",
     "DataNode",
     "DataflowError",
+    "DropWhileNode",
     "Event",
     "FunctionNode",
     "GroupNode",
     "JoinNode",
     "MapNode",
+    "MergeNode",
+    "NewestNode",
     "NodeNotFound",
     "Plan",
     "ReadOnlyDataNode",
     "Record",
     "RecordNode",
     "Run",
+    "SelectKeysNode",
     "ServerError",
     "SnapshotNode",
     "SqlQueryNode",
     "Step",
+    "ToTimeNode",
     "UpsertNode",
     "UsageError",
+    "WhereNode",
     "checks",
     "compute",
     "compute_node",

@@ -38,6 +38,11 @@ def fits(records: Snapshot) -> bool:
     return memory_for(records) <= MEMORY_BYTES
 
 
+def room_for(records: Snapshot) -> int:
+    """How many records like these one process may hold."""
+    return MEMORY_BYTES * max(1, records.rows) // max(1, memory_for(records))
+
+
 def count_for(records: Snapshot, workers: int) -> int:
     """How many buckets to use: the same number for each worker, each well inside the memory limit."""
     return workers * (1 + 2 * memory_for(records) // (MEMORY_BYTES * workers))
@@ -46,7 +51,7 @@ def count_for(records: Snapshot, workers: int) -> int:
 def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path, spread_nulls: bool) -> list[Bucket]:
     """Writes the records to one file in `folder`, and says where each bucket's chunks lie, in order."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    most_buffered = MEMORY_BYTES * max(1, source.rows) // (_BUFFERED_SHARE * max(1, memory_for(source)))
+    most_buffered = room_for(source) // _BUFFERED_SHARE
     buckets: list[Bucket] = [[] for _ in range(count)]
     waiting: dict[int, tuple[list[Hashable], list[Record]]] = defaultdict(lambda: ([], []))
     buffered = 0

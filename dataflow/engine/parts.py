@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from dataflow.engine import per_key, per_pair, per_record
+from dataflow.engine import per_key, per_pair, per_record, presence
 from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
 from dataflow.stores.dataset import Batches, Snapshot
 
 
 def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
     """Work that must come first, such as spilling to `folder`, is done here through `run_all`."""
+    for source, need in zip(inputs, shape.needs, strict=False):
+        presence.require(source, *need)
     match shape:
         case PerRecord():
             return per_record.divide(shape, inputs, workers)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,28 @@ def divide(source: Snapshot, workers: int, run_all: RunAll, folder: Path) -> lis
     return [partial(_from_buckets, found[worker::workers]) for worker in range(workers)]
 
 
+def by_function(key: Callable[[Record], Any], compute: Callable[[Any, list[Record]], Any]) -> PerKey:
+    """Groups by what `key` gives for each record. `compute` gets that value and the group."""
+
+    def keys(records: list[Record]) -> list[Hashable]:
+        found = []
+        for record in records:
+            try:
+                found.append(key(record))
+            except Exception as error:
+                raise RecordFailure(record) from error
+        return keys_of(found)
+
+    return PerKey(keys, lambda records: compute(key(records[0]), records))
+
+
 def _in_memory(source: Snapshot, shape: PerKey, tally: Tally) -> Batches:
     return cut(_groups(shape, _keyed(source, shape, tally)))
 
 
 def _scatter(share: Snapshot, count: int, folder: Path, shape: PerKey, tally: Tally) -> list[Bucket]:
-    return buckets.scatter(_keyed(share, shape, tally), share, count, folder, spread_nulls=False)
+    keyed = _combined(shape, _keyed(share, shape, tally), buckets.room_for(share))
+    return buckets.scatter(keyed, share, count, folder, spread_nulls=False)
 
 
 def _from_buckets(mine: Sequence[Bucket], shape: PerKey, tally: Tally) -> Batches:
@@ -36,25 +53,33 @@ def _from_buckets(mine: Sequence[Bucket], shape: PerKey, tally: Tally) -> Batche
 
 
 def _keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
-    for batch in tally.count(source.scan()):
-        keys = []
-        for record in batch:
-            try:
-                keys.append(shape.key(record))
-            except Exception as error:
-                raise RecordFailure(record) from error
-        yield keys_of(keys), batch
+    return ((shape.keys(batch), batch) for batch in tally.count(source.scan()))
+
+
+def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Iterator[Keyed]:
+    """Folds each key's records into one, where the shape allows. Past `most` keys it hands them on and restarts."""
+    if (combine := shape.combine) is None:
+        yield from batches
+        return
+    held: dict[Hashable, Record] = {}
+    for keys, records in batches:
+        for key, record in zip(keys, records, strict=True):
+            earlier = held.get(key)
+            held[key] = record if earlier is None else combine(earlier, record)
+        if len(held) > most:
+            yield list(held), list(held.values())
+            held = {}
+    yield list(held), list(held.values())
 
 
 def _groups(shape: PerKey, batches: Iterable[Keyed]) -> Iterator[Record]:
     groups: dict[Hashable, list[Record]] = {}
-    for keys, records in batches:
+    for keys, records in _combined(shape, batches):
         for key, record in zip(keys, records, strict=True):
             groups.setdefault(key, []).append(record)
-    for key, records in groups.items():
+    for records in groups.values():
         first = records[0]
         try:
-            original: Any = key if type(key) in (int, str) else shape.key(first)  # others are kept as stand-ins
-            yield from map(as_record, outputs(shape.compute(original, records)))
+            yield from map(as_record, outputs(shape.compute(records)))
         except Exception as error:
             raise RecordFailure(first) from error

@@ -10,9 +10,9 @@ from typing import Any
 from dataflow.engine import buckets
 from dataflow.engine.buckets import Bucket, Keyed
 from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
-from dataflow.errors import DataError, did_you_mean
+from dataflow.errors import DataError
 from dataflow.records.batches import cut
-from dataflow.records.paths import column, locate
+from dataflow.records.paths import column
 from dataflow.records.values import Record, family, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
 
@@ -36,17 +36,9 @@ def divide(shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: Ru
 
 
 def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
-    """Refuses keys that cannot have been meant: one that no record has, or two that share no type."""
-
-    def facts(at: int, about: Any) -> set[str]:
-        return {fact[2] for fact in seen if fact[:2] == (at, about)}
-
+    """Refuses two keys that share no type, which cannot have been meant."""
     for place, paths in enumerate(zip(shape.left.paths, shape.right.paths, strict=True)):
-        for at, path in enumerate(paths):
-            if facts(at, "rows") and not facts(at, place):
-                hint = did_you_mean(path, facts(at, "field")) or " Check the key's spelling."
-                raise DataError(f'no record of "{_side(shape, at).name}" has the field "{path}".{hint}')
-        left, right = (facts(at, place) - {"null"} for at in (LEFT, RIGHT))
+        left, right = ({fact[2] for fact in seen if fact[:2] == (at, place)} - {"null"} for at in (LEFT, RIGHT))
         if left and right and not left & right:
             raise DataError(
                 f'"{paths[LEFT]}" of "{shape.left.name}" holds {", ".join(sorted(left))} values and "{paths[RIGHT]}" '
@@ -104,13 +96,9 @@ def _join(shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side:
 def _keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally) -> Iterator[Keyed]:
     side = _side(shape, at)
     for batch in tally.count(source.scan([*side.paths, *side.fields] if side.fields else None)):
-        if (at, "rows", "") not in tally.seen:
-            tally.seen |= {(at, "rows", ""), *((at, "field", name) for record in batch[:100] for name in record)}
         columns = [column(batch, path) for path in side.paths]
-        for place, (path, values) in enumerate(zip(side.paths, columns, strict=True)):
-            families = {family(kind) for kind in set(map(type, values))}
-            if families != {"null"} or any(locate(record, path) for record in batch):
-                tally.seen |= {(at, place, name) for name in families}
+        for place, values in enumerate(columns):
+            tally.seen |= {(at, place, family(kind)) for kind in set(map(type, values))}
         parts = list(map(keys_of, columns))
         keys = parts[0] if len(parts) == 1 else [None if None in key else key for key in zip(*parts, strict=True)]
         yield keys, side.prepare(batch)

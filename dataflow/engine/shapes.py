@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -20,9 +20,17 @@ class Output(NamedTuple):
     whole: Callable[[], Batches]  # all that the target will hold; more than `new` where it accumulates
 
 
+class Need(NamedTuple):
+    """Paths that an input, unless it is empty, must each have in some record."""
+
+    input_name: str
+    paths: Sequence[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Checked:
     checks: Sequence[Callable[[Output], None]] = ()  # each raises CheckFailed
+    needs: Sequence[Need] = ()  # for the first inputs, in their order
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,20 @@ class PerRecord(_Checked):
     transform: Callable[[int], Transform]
     streamed: Sequence[int] = (0,)  # the other inputs are the node's own to read
     query: Query | None = None  # the records and fields that `transform` needs, which the store then picks
+    ordered: bool = False  # whether the order of the output is promised
 
 
 @dataclass(frozen=True)
 class PerKey(_Checked):
-    """The records of one input that share a key give their output together."""
+    """The records of one input that share a key give their output together.
 
-    key: Callable[[Record], Any]
-    compute: Callable[[Any, list[Record]], Any]
+    `combine(earlier, later)` gives one record that stands for both. It must be associative: each part then folds its
+    own records, so that only one for each key is held or spilt, and `compute` gets a list of one.
+    """
+
+    keys: Callable[[list[Record]], Sequence[Hashable]]  # of a batch, as `key_of` makes them
+    compute: Callable[[list[Record]], Any]
+    combine: Callable[[Record, Record], Record] | None = None
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,10 @@ from dataflow.code.loader import Loader
 from dataflow.engine import step
 from dataflow.engine.build import Build
 from dataflow.engine.graph import Graph, accumulates, state_key
+from dataflow.engine.per_key import by_function
 from dataflow.engine.per_record import each
 from dataflow.engine.rebuild import saved_memory
-from dataflow.engine.shapes import PerKey, PerRecord, Shape, Tally, Whole
+from dataflow.engine.shapes import PerRecord, Shape, Tally, Whole
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
 from dataflow.errors import ComputeError, UsageError
@@ -206,7 +207,7 @@ class GroupNode(ComputeNode):
         raise NotImplementedError
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return PerKey(self.group_key, self.compute_group)
+        return by_function(self.group_key, self.compute_group)
 
 
 _UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.group_key, GroupNode.compute_group}

@@ -6,7 +6,7 @@ from typing import Any
 
 from mongoengine import StringField
 
-from dataflow.engine.shapes import JoinSide, PerPair, Shape
+from dataflow.engine.shapes import JoinSide, Need, PerPair, Shape
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import PathsField, listed
@@ -33,31 +33,21 @@ class JoinNode(ComputeNode):
             raise UsageError("`key1` and `key2` must name the same number of fields.")
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        left, right = (node.name for node in inputs)
-        contribute_left = partial(_contribution, left, self.select_keys1, self.prefix1)
-        contribute_right = partial(_contribution, right, self.select_keys2, self.prefix2)
+        left = _side(inputs[0].name, self.key1, self.join_type != "inner", self.select_keys1, self.prefix1)
+        right = _side(inputs[1].name, self.key2, self.join_type == "full", self.select_keys2, self.prefix2)
         return PerPair(
-            JoinSide(
-                left,
-                listed(self.key1),
-                self.join_type != "inner",
-                contribute_left,
-                self.select_keys1 and listed(self.select_keys1),
-            ),
-            JoinSide(
-                right,
-                listed(self.key2),
-                self.join_type == "full",
-                contribute_right,
-                self.select_keys2 and listed(self.select_keys2),
-            ),
+            left, right, needs=[Need(side.name, [*side.paths, *(side.fields or ())]) for side in (left, right)]
         )
 
 
-def _contribution(name: str, selected: Any, prefix: str | None, records: list[Record]) -> list[Record]:
-    if selected:
-        paths = listed(selected)
-        records = [project(record, paths) for record in records]
+def _side(name: str, key: Any, keep_unmatched: bool, selected: Any, prefix: str | None) -> JoinSide:
+    fields = listed(selected) if selected else None
+    return JoinSide(name, listed(key), keep_unmatched, partial(_contribution, name, fields, prefix), fields)
+
+
+def _contribution(name: str, fields: list[str] | None, prefix: str | None, records: list[Record]) -> list[Record]:
+    if fields:
+        records = [project(record, fields) for record in records]
     if "_id" in records[0]:  # a join makes new ids
         passed = f"{name}_id"
         if any(passed in record and record[passed] != record["_id"] for record in records):

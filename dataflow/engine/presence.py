@@ -1,0 +1,30 @@
+"""Refuses a field that no record of an input has, since its name is most likely misspelt."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+
+from dataflow.errors import DataError, did_you_mean
+from dataflow.records.paths import locate
+from dataflow.records.query import Query
+from dataflow.records.values import Record, show
+from dataflow.stores.dataset import Snapshot
+
+_SAMPLE = 20
+
+
+def require(source: Snapshot, name: str, paths: Sequence[str]) -> None:
+    """Reads only until it has met every path. An empty input passes."""
+    sample = list(chain.from_iterable(source.read(Query(limit=_SAMPLE)))) if paths else []
+    absent = _absent(sample, paths) if sample else []
+    for batch in source.scan(absent) if absent else ():
+        if not (absent := _absent(batch, absent)):
+            break
+    for path in absent:
+        hint = did_you_mean(path, set().union(*sample)) or " Check its spelling."
+        raise DataError(f'no record of "{name}" has the field "{path}".{hint} The first is {show(sample[0])}.')
+
+
+def _absent(records: list[Record], paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if not any(locate(record, path) for record in records)]

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from mongoengine import StringField
+
+from dataflow.engine.shapes import Need, PerKey, Shape
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.fields import PathsField, listed
+from dataflow.records.paths import get, keys_at
+from dataflow.records.values import Record, rank
+
+_OWN_ORDER = frozenset({datetime, int, str})  # two values of one of these types compare as their ranks do
+
+
+class NewestNode(ComputeNode):
+    """Per `id_key`, the record with the highest `date_key`. The later record wins a tie."""
+
+    id_key = PathsField(required=True)
+    date_key = StringField(required=True)
+
+    _dependency_count = (1, 1)
+    _methods = ()
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        paths = listed(self.id_key)
+        need = Need(inputs[0].name, [*paths, self.date_key])
+        return PerKey(partial(keys_at, paths=paths), list, _newer_by(self.date_key), needs=[need])
+
+
+def _newer_by(path: str) -> Callable[[Record, Record], Record]:
+    read: Callable[[Record, str], Any] = get if "." in path else dict.get
+
+    def newer(earlier: Record, later: Record) -> Record:
+        old, new = read(earlier, path), read(later, path)
+        if type(old) is type(new) and type(new) in _OWN_ORDER:
+            return earlier if old > new else later
+        return earlier if rank(old) > rank(new) else later
+
+    return newer

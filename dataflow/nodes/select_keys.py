@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dataflow.engine.shapes import Need, PerRecord, Shape
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.fields import PathsField, listed
+from dataflow.records.query import Query
+
+
+class SelectKeysNode(ComputeNode):
+    """Keeps only the given fields of each record."""
+
+    keys = PathsField(required=True)
+
+    _dependency_count = (1, 1)
+    _methods = ()
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        paths = listed(self.keys)
+        return PerRecord(lambda _: iter, query=Query(fields=paths), needs=[Need(inputs[0].name, paths)])

@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dataflow.engine.shapes import PerRecord, Shape
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.fields import ValueField
+from dataflow.records.query import Query
+from dataflow.records.where import parse
+
+
+class WhereNode(ComputeNode):
+    """Keeps the records that match `where`."""
+
+    where = ValueField(parse, required=True)
+
+    _dependency_count = (1, 1)
+    _methods = ()
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        return PerRecord(lambda _: iter, query=Query.of(self.where))
