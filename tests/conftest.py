@@ -15,6 +15,8 @@ from dataflow.settings import Project
 from tests.support.mongod import own_server
 from tests.support.processes import COMMAND
 
+pytest_plugins = ["tests.support.stores"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
