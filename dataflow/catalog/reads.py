@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from bson import ObjectId
 
-from dataflow.catalog import versions, writes
+from dataflow.catalog import definitions, versions, writes
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import database_key, dataset_name, open_dataset
 from dataflow.errors import DataError
@@ -39,11 +39,8 @@ def snapshot(catalog: Catalog, node: Document) -> Snapshot:
     while True:
         try:
             dataset = open_dataset(catalog, node)
-            if node.get("_must_exist") and not dataset.exists():
-                raise DataError(
-                    f'"{node["name"]}" reads "{dataset.name}" in the database "{node["db_name"]}", which does not '
-                    "exist. Check its `db_name`, `dataset_name` and `connection`."
-                )
+            if node.get("_must_exist") and not dataset.exists() and not definitions.producer(catalog, node["_id"]):
+                raise DataError(dataset.absence(node["name"]))
             return dataset.snapshot()
         except Unsettled:
             _settle(catalog, node)

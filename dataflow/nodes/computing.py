@@ -75,7 +75,7 @@ def opened(references: Sequence[Any]) -> Iterator[tuple[Catalog, Graph, list[Doc
             (isinstance(each, str) and by_name.get(each)) or graph.node(document_of(catalog, each)["_id"])
             for each in references
         ]
-        live.take_again(chosen(graph, wanted, only=False))
+        live.take_again(each for node in chosen(graph, wanted, only=False) for each in (*graph.inputs(node), node))
         yield catalog, graph, wanted
 
 

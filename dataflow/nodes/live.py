@@ -39,6 +39,12 @@ def remember(catalog: Catalog, node: Document, objects: dict[str, Any]) -> None:
         atexit.register(_complete_copies)
 
 
+def original(node: Document, name: str) -> Any:
+    """The live object that an entry of the node's `_code` is a copy of, if this process has it."""
+    _, known, objects = _live.get(node["_id"], (None, {}, {}))
+    return objects.get(name) if known.get("_stored") == node["_stored"] else None
+
+
 def take_again(nodes: Iterable[Document]) -> None:
     """Updates the nodes' copies, in the catalog and in place, unless another process has redefined them since."""
     for node in nodes:

@@ -61,7 +61,8 @@ def description(name: str) -> dict[str, Any]:
     row["options"] = {key: value for key, value in document.items() if key[0] != "_" and key not in unlisted}
     row["code"] = {key: code["source"] or code["name"] for key, code in document["_code"].items()}
     row["defined_in"] = document["_defined_in"]
-    return row | {"count": node.count(), "schema": node.infer_schema()} if graph.target(document) else row
+    readable = (target := graph.target(document)) and not target.get("_unlisted")  # as where reading would run code
+    return row | {"count": node.count(), "schema": node.infer_schema()} if readable else row
 
 
 def _overdue(nodes: list[Document]) -> dict[Any, str]:

@@ -33,6 +33,7 @@ TYPE_NAMES: dict[type, str] = {
 NUMBERS = frozenset({"integer", "float", "decimal"})
 _ORDER = ["null", "number", "string", "dict", "list", "binary", "uuid", "objectid", "boolean", "datetime"]
 _OWN_KEY = frozenset({int, str, type(None)})
+_AS_THEY_ARE = _OWN_KEY | {float, bool}
 
 _short = reprlib.Repr()
 _short.maxdict, _short.maxlist, _short.maxstring, _short.maxother = 20, 10, 200, 200
@@ -65,6 +66,15 @@ def from_numpy(value: Any) -> Any:
     if value.dtype.kind in "mM":  # in nanoseconds, these would come out as bare integers
         value = value.astype(f"{value.dtype.kind}8[us]")
     return value.tolist()
+
+
+def as_read_back(value: Any) -> Any:
+    """The value as any store gives it back: with datetimes in UTC, lists for tuples, and nothing of NumPy's."""
+    if isinstance(value, dict):
+        return {name: item if type(item) in _AS_THEY_ARE else as_read_back(item) for name, item in value.items()}
+    if isinstance(value := from_numpy(value), list | tuple):
+        return list(map(as_read_back, value))
+    return as_utc(value) if isinstance(value, datetime) else value
 
 
 def key_of(value: Any) -> Hashable:

@@ -165,6 +165,13 @@ class Dataset(ABC):
     @abstractmethod
     def exists(self) -> bool: ...
 
+    def absence(self, node_name: str) -> str:
+        """What to say when it must exist, and does not."""
+        return (
+            f'"{node_name}" reads "{self.name}" in the database "{self.database.name}", which does not exist. '
+            "Check its `db_name`, `dataset_name` and `connection`."
+        )
+
     @abstractmethod
     def is_empty(self) -> bool: ...
 
