@@ -21,6 +21,7 @@ from dataflow.nodes.data import DataNode
 from dataflow.nodes.decorators import map as map
 from dataflow.nodes.decorators import node
 from dataflow.nodes.drop_while import DropWhileNode
+from dataflow.nodes.file import FileNode
 from dataflow.nodes.function import FunctionNode
 from dataflow.nodes.join import JoinNode
 from dataflow.nodes.keyed import SnapshotNode, UpsertNode
@@ -29,6 +30,7 @@ from dataflow.nodes.map import MapNode
 from dataflow.nodes.merge import MergeNode
 from dataflow.nodes.newest import NewestNode
 from dataflow.nodes.read_only import ReadOnlyDataNode
+from dataflow.nodes.runtime import RuntimeQueryNode
 from dataflow.nodes.select_keys import SelectKeysNode
 from dataflow.nodes.sql import SqlQueryNode, query
 from dataflow.nodes.to_time import ToTimeNode
@@ -48,6 +50,7 @@ __all__ = [
     "DataflowError",
     "DropWhileNode",
     "Event",
+    "FileNode",
     "FunctionNode",
     "GroupNode",
     "JoinNode",
@@ -60,6 +63,7 @@ __all__ = [
     "Record",
     "RecordNode",
     "Run",
+    "RuntimeQueryNode",
     "SelectKeysNode",
     "ServerError",
     "SnapshotNode",

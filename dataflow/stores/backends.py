@@ -8,6 +8,8 @@ from pkgutil import resolve_name
 from dataflow.stores.dataset import Database
 
 BACKENDS = {
+    "file": "dataflow.stores.files.dataset:Files",
+    "runtime": "dataflow.nodes.runtime:RuntimeDatabase",
     "mongodb": "dataflow.stores.mongodb.database:MongoDatabase",
 }
 

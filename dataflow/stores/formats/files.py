@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from dataflow.errors import DataError, UsageError, did_you_mean
+from dataflow.errors import DataError, DataflowError, UsageError, did_you_mean
 from dataflow.records.values import Record
-from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, parquet
+from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, parquet, text
 from dataflow.stores.formats.packing import Batches, Source, publish, unpacked_name
 
 
@@ -20,6 +20,7 @@ class Format(NamedTuple):
     read: Callable[..., Iterator[Record]]
     write: Callable[[IO[bytes], Batches, Sequence[str] | None], int]
     options: Sequence[str] = ()
+    estimate: Callable[[Source], tuple[int, int]] = text.estimate
 
 
 FORMATS = {
@@ -28,45 +29,75 @@ FORMATS = {
     ".json": Format(json_files.read, json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
-    ".parquet": Format(parquet.read, parquet.write),
+    ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate),
 }
 
 
 def read_records(
-    path: str | os.PathLike[str], schema: Mapping[str, str] | None = None, **options: Any
+    path: str | os.PathLike[str], schema: Mapping[str, str] | None = None, format: str | None = None, **options: Any
 ) -> Iterator[Record]:
     """The file's records, lazily and in bounded memory. An option that is None counts as not given."""
     source = Source(Path(path).expanduser())
-    kind = _format_of(source.name, source.path)
-    options = {name: value for name, value in options.items() if value is not None}
-    for name in options:
-        if name not in kind.options:
-            raise UsageError(
-                f'{source.path}: "{name}" is not an option of this format, which takes '
-                f"{', '.join(kind.options) or 'none'}.{did_you_mean(name, kind.options)}"
-            )
+    kind = _format_of(source.name, source.path, format)
+    options = _given(source.path, kind, options)
     if schema and "types" in kind.options:
         options["schema"] = schema
     return _naming(source.path, kind.read(source, **options))
 
 
-def write_records(path: str | os.PathLike[str], read: Batches, fields: Sequence[str] | None = None) -> int:
+def write_records(
+    path: str | os.PathLike[str], read: Batches, fields: Sequence[str] | None = None, format: str | None = None
+) -> int:
     """Writes the file whole or not at all, and returns the number of records.
 
     `read` may be called more than once, and must give the same batches each time. `fields` are top-level names.
     """
     target = Path(path).expanduser()
-    kind = _format_of(unpacked_name(target), target)
+    kind = _format_of(unpacked_name(target), target, format)
     with publish(target) as stream:
         return kind.write(stream, read, fields)
 
 
-def _format_of(name: str, path: Path) -> Format:
-    if kind := FORMATS.get(Path(name).suffix.lower()):
+def named_format(path: Path, format: str | None) -> Format | None:
+    """The format that is given, else that of the suffix, if any. No I/O."""
+    if format is None:
+        return FORMATS.get(Path(unpacked_name(path)).suffix.lower())
+    if f".{format}" not in FORMATS:
+        raise UsageError(f'"{format}" is not a format. Formats: {", ".join(suffix[1:] for suffix in FORMATS)}.')
+    return FORMATS[f".{format}"]
+
+
+def check_options(path: Path, format: str | None, options: Mapping[str, Any]) -> None:
+    """Raises what `read_records` would about its options, as far as the name tells. No I/O."""
+    csv_options.Options(**_given(path, named_format(path, format) or FORMATS[".csv"], options))
+
+
+def estimate(path: Path, format: str | None) -> tuple[int, int]:
+    """About how many records the file holds, and their size in bytes. Zeros for a file that cannot be read."""
+    try:
+        source = Source(path)
+        return _format_of(source.name, path, format).estimate(source)
+    except (DataflowError, OSError):
+        return 0, 0
+
+
+def _given(path: Path, kind: Format, options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in kind.options:
+            raise UsageError(
+                f'{path}: "{name}" is not an option of this format, which takes '
+                f"{', '.join(kind.options) or 'none'}.{did_you_mean(name, kind.options)}"
+            )
+    return given
+
+
+def _format_of(name: str, path: Path, format: str | None) -> Format:
+    if kind := named_format(path, format) if format else FORMATS.get(Path(name).suffix.lower()):
         return kind
     raise UsageError(
         f'{path}: the name "{name}" gives no known format. End it in {", ".join(FORMATS)}, '
-        "followed by .gz or .zip if it is packed."
+        "followed by .gz or .zip if it is packed. A FileNode also takes `format`, and gives any file's `path`."
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import os
 import shutil
-import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +22,7 @@ Batches = Callable[[], Iterable[list[Record]]]
 MAX_UNPACKED_BYTES = 2**30
 MAX_PACKING_RATIO = 200
 _BEST_DEFLATE_RATIO = 1032
+_USUAL_RATIO = 10
 _DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 
 
@@ -58,6 +58,7 @@ class Source:
             raise type(error)(f"{path}: {error}") from error.__cause__
         if unpacked > limit:
             raise DataError(f"{path} unpacks to more than {limit:,} bytes. If you trust it, unpack it first.")
+        self.size = unpacked or (size * _USUAL_RATIO if self._packing == ".gz" else size)  # unpacked; an estimate
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -123,7 +124,7 @@ def _packed(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
         with gzip.GzipFile(path.stem, "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
             yield cast(IO[bytes], packed)
     elif path.suffix.lower() == ".zip":
-        member = zipfile.ZipInfo(path.stem, time.localtime()[:6])
+        member = zipfile.ZipInfo(path.stem)  # with no time, the same records give the same bytes
         member.compress_type = zipfile.ZIP_DEFLATED
         with zipfile.ZipFile(file, "w") as archive, archive.open(member, "w", force_zip64=True) as stream:
             yield stream

@@ -56,6 +56,14 @@ def _undecodable(error: UnicodeError, encoding: str, data: bytes, line: int) -> 
     )
 
 
+def estimate(source: Source) -> tuple[int, int]:
+    """About how many records the text holds, going by its start, and its size."""
+    with source.open() as stream:
+        sample = stream.read(_BLOCK)
+    size = source.size if len(sample) == _BLOCK else len(sample)
+    return max(1, sample.count(b"\n"), sample.count(b"\r"), sample.count(b"},")) * size // max(1, len(sample)), size
+
+
 def too_long(line: int) -> DataError:
     """The error for a record that is past the limit."""
     return DataError(

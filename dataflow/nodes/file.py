@@ -1,0 +1,80 @@
+"""A file or a glob, as a source or a target."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mongoengine import IntField, StringField
+
+from dataflow.catalog.catalog import Catalog, Document, current
+from dataflow.catalog.datasets import open_dataset
+from dataflow.code.loader import is_loading
+from dataflow.errors import UsageError
+from dataflow.nodes.data import DataNode
+from dataflow.nodes.fields import ValueField
+from dataflow.records.values import show
+
+_SPELLING = ("date_order", "decimal", "encoding", "separator", "header_line")
+
+
+class FileNode(DataNode):
+    """The records of a file, or of every file that a glob matches. Once it is saved, `path` is absolute."""
+
+    db_backend = StringField(default="file", choices=["file"], required=True)
+    path: Any = ValueField(required=True)
+    format = StringField()
+    path_key = StringField()
+    types = ValueField()
+    date_order = StringField()
+    decimal = StringField()
+    encoding = StringField()
+    separator = StringField()
+    header_line = IntField()
+
+    def clean(self) -> None:
+        from dataflow.stores.formats.files import check_options
+
+        super().clean()
+        path = os.fspath(self.path) if isinstance(self.path, os.PathLike) else self.path
+        if not isinstance(path, str) or "\0" in path or "://" in path or os.path.basename(path) in ("", ".", ".."):
+            raise UsageError(f'`path` must name a local file, or be a glob such as "logs/*.csv", not {show(path)}.')
+        self.path = os.path.abspath(os.path.expanduser(path))
+        for name in ("indexes", "connection", "dataset_name"):
+            if self._data.get(name):
+                raise UsageError(f"a file has no `{name}`. Leave that option out.")
+        check_options(Path(self.path), self.format, {name: self._data.get(name) for name in ("types", *_SPELLING)})
+
+    def delete(self, drop_data: bool = False) -> None:
+        if drop_data and not is_loading():
+            with self._named_errors():
+                catalog = current()
+                node = self._stored(catalog)
+                state = catalog.collection("states").find_one({"_id": node["_id"]}) or {}
+                if open_dataset(catalog, node).holds_others(state.get("published", {})):
+                    raise UsageError(f"dataflow did not write {self.path}. Delete the node without `drop_data`.")
+        super().delete(drop_data)
+
+    def _unwritable(self, write: str) -> str | None:
+        if write != "replace":
+            return "a file is only written whole. Make it the target of a node that replaces it, or use export_file."
+        if set("*?") & set(self.path):
+            return "a glob can only be read. Give the path of one file."
+        if self._is_opaque():
+            return f"{self.path} is in no format that holds records. Change its suffix, or pass `format`."
+        given = [name for name in _SPELLING if self._data.get(name)]
+        return f"`{given[0]}` is only for reading a file. Leave that option out." if given else None
+
+    def _is_opaque(self) -> bool:
+        from dataflow.stores.formats.files import named_format
+
+        return named_format(Path(self.path), self.format) is None
+
+    def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
+        from dataflow.stores.files.dataset import name_for
+
+        own = {"_dataset": name_for(new), "_must_exist": True, "_unlisted": self._is_opaque()}
+        if old and old["db_backend"] == new["db_backend"]:  # a file stays in plain sight when the node moves on
+            old = {name: value for name, value in old.items() if name != "_location"}
+        return super()._prepare(catalog, old, new | own) | own

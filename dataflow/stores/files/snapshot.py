@@ -1,0 +1,109 @@
+"""Reads one version of some files."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dataflow.errors import DataChanged, DataError, DataflowError
+from dataflow.records.batches import cut
+from dataflow.records.schema import check_records
+from dataflow.records.values import Record
+from dataflow.stores.dataset import Snapshot
+from dataflow.stores.evaluated import EvaluatedSnapshot
+from dataflow.stores.files.matches import identity_of
+from dataflow.stores.formats.files import estimate, read_records
+
+_TICK_SECONDS = 0.011  # the kernel's clock for files may be this coarse
+
+
+class Stamp(NamedTuple):
+    """Any write moves `changed`, which, unlike the time of modification, no program can set back."""
+
+    changed: int
+    inode: int
+    size: int
+
+    @classmethod
+    def of(cls, path: Path) -> Stamp:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return cls(0, 0, 0)
+        return cls(found.st_ctime_ns, found.st_ino, found.st_size)
+
+
+class File(NamedTuple):
+    name: str
+    path: Path
+    stamp: Stamp
+
+    def confirm_unchanged(self) -> None:
+        if Stamp.of(self.path) != self.stamp:
+            raise DataChanged(f"{self.path} changed while it was being read. Read it again.")
+
+
+@dataclass(frozen=True)
+class FileSnapshot(EvaluatedSnapshot):
+    files: Sequence[File]
+    schema: Mapping[str, str]
+    path_key: str | None
+    options: Mapping[str, Any]  # of `read_records`
+
+    @classmethod
+    def take(cls, paths: Mapping[str, Path], *reading: Any) -> FileSnapshot:
+        files = [File(name, path, Stamp.of(path)) for name, path in paths.items()]
+        # A write within the same tick as the last would leave the stamp as it is.
+        age = time.time() - max((file.stamp.changed for file in files), default=0) / 1e9
+        time.sleep(min(_TICK_SECONDS, max(0, _TICK_SECONDS - age)))
+        return cls(files, *reading)
+
+    @property
+    def rows(self) -> int:  # type: ignore[override]
+        return sum(rows for rows, _ in self._estimates)
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return sum(size for _, size in self._estimates)
+
+    def identity(self) -> str:
+        return identity_of((file.name, file.path) for file in self.files)
+
+    def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
+        for file in self.files:
+            try:
+                for batch in cut(read_records(file.path, self.schema, **self.options)):
+                    file.confirm_unchanged()
+                    check_records(batch, self.schema)
+                    yield _tagged(batch, self.path_key, file) if self.path_key else batch
+            except (DataflowError, OSError):
+                file.confirm_unchanged()  # a file that is being written may well look broken
+                raise
+            file.confirm_unchanged()
+
+    def split(self, parts: int) -> list[Snapshot]:
+        if parts < 2 or len(self.files) < parts:
+            return super().split(parts)
+        total = sum(file.stamp.size for file in self.files) + 1
+        ends = accumulate(file.stamp.size for file in self.files)
+        shares = [(end - file.stamp.size // 2) * parts // total for file, end in zip(self.files, ends, strict=True)]
+        groups = groupby(zip(shares, self.files, strict=True), lambda pair: pair[0])
+        return [replace(self, files=[file for _, file in group]) for _, group in groups]
+
+    @cached_property
+    def _estimates(self) -> list[tuple[int, int]]:
+        return [estimate(file.path, self.options.get("format")) for file in self.files]
+
+
+def _tagged(batch: list[Record], key: str, file: File) -> list[Record]:
+    for record in batch:
+        if key in record:
+            raise DataError(f'{file.path} has a field "{key}" of its own. Choose another `path_key`.')
+        record[key] = file.name
+    return batch

@@ -1,0 +1,87 @@
+"""Writes a file in a hidden folder beside it, then renames it into place."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import xxhash
+
+from dataflow.errors import DataChanged, UsageError
+from dataflow.records.schema import check_records
+from dataflow.stores.dataset import Batches, Staging, Written
+from dataflow.stores.evaluated import Spooled, write_chunks
+from dataflow.stores.files.matches import identity_of
+from dataflow.stores.formats.files import write_records
+
+
+class FileStaging(Staging):
+    """Only the lease's holder makes the folder. Once the next holder has removed it, nothing is left to rename."""
+
+    def __init__(self, path: Path, format: str | None, schema: Mapping[str, str]) -> None:
+        self.token = secrets.token_hex(8)
+        self._target = Path(os.path.realpath(path))  # a link keeps pointing at the file
+        self._folder = self._target.with_name(_prefix(self._target) + self.token)
+        self._ready = self._folder / "ready" / path.name
+        self._format, self._schema, self._identity = format, schema, ""
+        if self._target.exists() and not self._target.is_file():
+            raise UsageError(f"{path} is not a regular file. Give the path of a file.")
+        try:
+            self._folder.mkdir(0o700, parents=True)
+            self._ready.parent.mkdir()
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
+
+    def write(self, batches: Batches, part: int = 0) -> Written:
+        def checked() -> Batches:
+            for batch in batches:
+                check_records(batch, self._schema)
+                yield batch
+
+        with self._unless_taken_over():
+            chunks = write_chunks(str(self._folder / str(part)), checked())
+        digest = xxhash.xxh3_128_intdigest(repr([part, *(chunk.digest for chunk in chunks)]).encode())
+        return Written(sum(chunk.rows for chunk in chunks), digest, digest, self.token, (part, chunks))
+
+    def snapshot(self, written: Sequence[Written]) -> Spooled:
+        return Spooled.over([chunk for _, chunks in sorted(each.notes for each in written) for chunk in chunks])
+
+    def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
+        with self._unless_taken_over():
+            write_records(self._ready, self.snapshot(written).scan, format=self._format)
+        self._identity = identity_of([(self._ready.name, self._ready)])
+        return self._identity
+
+    def swap(self, version_before: str) -> str:
+        with self._unless_taken_over():
+            with suppress(FileNotFoundError):
+                shutil.copymode(self._target, self._ready)
+            self._ready.replace(self._target)
+        self.discard()
+        return f"{self._identity}/{version_before.partition('/')[2]}"
+
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @contextmanager
+    def _unless_taken_over(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, UsageError):
+            if not self._ready.parent.is_dir():
+                raise DataChanged("another run took over while this one was paused. Nothing was changed.") from None
+            raise
+
+
+def drop_stagings(path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    for folder in target.parent.glob(_prefix(target) + "*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _prefix(target: Path) -> str:
+    return f".dataflow-{xxhash.xxh3_64_hexdigest(os.fsencode(target.name))}-"
