@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import os
-import pickle
 import tempfile
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from dataflow.records.values import Record
+from dataflow.engine.packing import Keyed, pack, unpack
 from dataflow.stores.dataset import Snapshot
 
-Keyed = tuple[Sequence[Hashable], list[Record]]  # a batch, after the key of each of its records
 MEMORY_BYTES = 120_000_000  # what one process may hold as records
 _BUFFERED_SHARE = 3  # a scatter buffers a third of that
+_CHUNK_ROWS = 250  # few enough to be packed while they are still in the processor's cache
 
 
 class Chunk(NamedTuple):
     file: str
     offset: int
     length: int
-    rows: int
 
 
 Bucket = list[Chunk]
@@ -51,29 +49,32 @@ def count_for(records: Snapshot, workers: int) -> int:
 def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path, spread_nulls: bool) -> list[Bucket]:
     """Writes the records to one file in `folder`, and says where each bucket's chunks lie, in order."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    most_buffered = room_for(source) // _BUFFERED_SHARE
+    chunk_rows = max(1, min(_CHUNK_ROWS, room_for(source) // (_BUFFERED_SHARE * count)))
     buckets: list[Bucket] = [[] for _ in range(count)]
-    waiting: dict[int, tuple[list[Hashable], list[Record]]] = defaultdict(lambda: ([], []))
-    buffered = 0
+    waiting: list[list[Any]] = [[] for _ in range(count)]  # keys and records, by turns
+    turns = cycle(range(count)) if spread_nulls else repeat(0)
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
 
-        def flush() -> None:
-            for number, keyed in waiting.items():
-                data = pickle.dumps(keyed, pickle.HIGHEST_PROTOCOL)
-                buckets[number].append(Chunk(file.name, file.tell(), len(data), len(keyed[1])))
-                file.write(data)
-            waiting.clear()
+        def flush(number: int) -> None:
+            data = pack(waiting[number][::2], waiting[number][1::2])
+            buckets[number].append(Chunk(file.name, file.tell(), len(data)))
+            file.write(data)
+            waiting[number].clear()
 
         for keys, records in batches:
-            for place, (key, record) in enumerate(zip(keys, records, strict=True), buffered):
-                spread = place if key is None and spread_nulls else _stable_hash(key) * 2654435761 >> 16
-                its_keys, its_records = waiting[spread % count]
-                its_keys.append(key)
-                its_records.append(record)
-            if (buffered := buffered + len(records)) >= min(most_buffered, 500 * count):
-                flush()
-                buffered = 0
-        flush()
+            # A tuple's hash mixes the bits, so that keys with a common step do not share a bucket.
+            numbers = [
+                next(turns) if key is None else hash((key if type(key) is int else _stable_hash(key),)) % count
+                for key in keys
+            ]
+            for number, pair in zip(numbers, zip(keys, records, strict=True), strict=True):
+                pairs = waiting[number]
+                pairs += pair
+                if len(pairs) >= 2 * chunk_rows:
+                    flush(number)
+        for number in range(count):
+            if waiting[number]:
+                flush(number)
     return buckets
 
 
@@ -89,13 +90,11 @@ def read(bucket: Bucket) -> Iterator[Keyed]:
             data = os.pread(file, chunk.length, chunk.offset)
         finally:
             os.close(file)
-        yield pickle.loads(data)
+        yield unpack(data)
 
 
 def _stable_hash(key: Any) -> int:
     """Equal for equal keys in every process, which `hash` is only for numbers."""
-    if type(key) is int:
-        return hash(key)
     if isinstance(key, str):
         return crc32(key.encode(errors="surrogatepass"))
     if isinstance(key, tuple):

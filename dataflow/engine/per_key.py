@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dataflow.engine import buckets
-from dataflow.engine.buckets import Bucket, Keyed
+from dataflow.engine.buckets import Bucket
+from dataflow.engine.packing import Keyed
 from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, outputs
 from dataflow.records.batches import as_record, cut
 from dataflow.records.values import Record, keys_of

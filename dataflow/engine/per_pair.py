@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from dataflow.engine import buckets
-from dataflow.engine.buckets import Bucket, Keyed
+from dataflow.engine.buckets import Bucket
+from dataflow.engine.packing import Keyed
 from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
 from dataflow.errors import DataError
 from dataflow.records.batches import cut

@@ -1,0 +1,41 @@
+"""Records to bytes and back, for a spill. Records with the same fields go by column, in half the time of a pickle."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Hashable, Sequence
+from datetime import UTC, datetime
+from itertools import chain, repeat
+from typing import Any
+
+from dataflow.records.values import Record
+
+Keyed = tuple[Sequence[Hashable], list[Record]]  # a batch, after the key of each of its records
+
+
+def pack(keys: Sequence[Hashable], records: list[Record]) -> bytes:
+    names = list(records[0])
+    if list(chain.from_iterable(records)) != names * len(records):
+        return pickle.dumps((keys, None, records), pickle.HIGHEST_PROTOCOL)
+    columns = list(map(_packed, zip(*map(dict.values, records), strict=True)))
+    return pickle.dumps((keys, names, columns), pickle.HIGHEST_PROTOCOL)
+
+
+def unpack(data: bytes) -> Keyed:
+    keys, names, content = pickle.loads(data)
+    if names is None:
+        return keys, content
+    records = list(map(dict.copy, repeat(dict.fromkeys(names), len(keys))))
+    for name, (are_times, values) in zip(names, content, strict=True):
+        for record, value in zip(records, map(datetime, values, repeat(UTC)) if are_times else values, strict=True):
+            record[name] = value
+    return keys, records
+
+
+def _packed(values: tuple[Any, ...]) -> tuple[bool, Sequence[Any]]:
+    """A datetime is slow to pickle. Its own pickled state is ten bytes, which `datetime` takes back with a zone."""
+    if type(values[0]) is datetime:
+        states = [value.__reduce__()[1][0] for value in values if type(value) is datetime and value.tzinfo is UTC]
+        if len(states) == len(values):
+            return True, states
+    return False, values
