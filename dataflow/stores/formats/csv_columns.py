@@ -14,6 +14,7 @@ from bson.errors import InvalidId
 from dataflow.errors import DataError
 from dataflow.records.extended_json import from_json
 from dataflow.records.values import NUMBERS, show
+from dataflow.stores.formats.csv_cells import Cells
 from dataflow.stores.formats.csv_dates import Dates, depends_on_order, has_short_year
 from dataflow.stores.formats.csv_numbers import Numbers
 from dataflow.stores.formats.csv_options import Options
@@ -42,6 +43,9 @@ class Reading(Protocol):
     choice: str
     plain: bool
 
+    def unusual(self, cells: Cells) -> Cells:
+        """The cells, less any that are sure to fit and to change nothing about the reading as it now stands."""
+
     def misfits(self, cells: frozenset[str]) -> list[str]: ...
 
     def parser(self) -> Callable[[str], object]: ...
@@ -55,6 +59,9 @@ class _Simple:
     def __init__(self, type: str, parse: Callable[[str], Any]) -> None:
         self.type = type
         self._parse = parse
+
+    def unusual(self, cells: Cells) -> Cells:
+        return cells
 
     def misfits(self, cells: frozenset[str]) -> list[str]:
         return [cell for cell in cells if not self._fits(cell)]
@@ -102,12 +109,14 @@ class Column:
         self._open: Cell | None = None  # the first cell that an option would have to settle
         self._parse: Callable[[str], object] | None = None
 
-    def see(self, cells: Sequence[str], lines: list[int]) -> None:
+    def see(self, cells: Cells, lines: Sequence[int]) -> None:
         """Rules out the readings that these cells do not fit."""
         if not self._readings:
-            self.empty = self.empty and not any(cells)
+            self.empty = self.empty and not any(cells.to_pylist())
             return
-        written = set(cells)
+        unusual = [cells] if self.empty else [reading.unusual(cells) for reading in self._readings]
+        self._fitted += len(cells) - max(map(len, unusual))
+        written = {cell for some in unusual for cell in some.unique().to_pylist()}
         distinct = frozenset(map(str.strip, written)) - self._missing
         self._tidy &= distinct == written
         self.empty &= not distinct
@@ -200,5 +209,6 @@ class Column:
         )
 
 
-def _first(wanted: Collection[str], cells: Sequence[str], lines: list[int]) -> Cell:
-    return next(Cell(line, text) for line, text in zip(lines, map(str.strip, cells), strict=True) if text in wanted)
+def _first(wanted: Collection[str], cells: Cells, lines: Sequence[int]) -> Cell:
+    stripped = map(str.strip, cells.to_pylist())
+    return next(Cell(line, text) for line, text in zip(lines, stripped, strict=True) if text in wanted)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 
 from dataflow.records.values import as_utc
+from dataflow.stores.formats.csv_cells import Cells, without
 
 # Not from `calendar`, whose names follow the locale.
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -18,6 +18,9 @@ _ZONE = r"Z|[-+][0-9]{2}(?::?[0-9]{2})?"
 _is_iso = re.compile(
     rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}(?:[T ][0-9]{{2}}:[0-9]{{2}}(?:{_SECONDS})?(?:{_ZONE})?)?"
 ).fullmatch
+# ISO 8601 that is valid in any year, and too far from the calendar's ends to overflow in UTC.
+_SURE_DAY = r"[12]\d{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+_SURE_TIME = r"(?:[T ](?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?(?:Z|[-+][01]\d(?::?[0-5]\d)?)?)?"
 _split = re.compile(
     rf"(?P<day>[0-9A-Za-z ,./-]{{6,20}}?)(?:(?:T|,? +)(?P<hour>[0-9]{{1,2}})(?P<rest>:[0-9]{{2}}(?:{_SECONDS})?)"
     rf"\s?(?P<half>[AaPp][Mm])? ?(?:UTC|GMT)?(?P<zone>{_ZONE})?)?"
@@ -42,18 +45,18 @@ class Dates:
         self.plain = True  # whether every cell is ISO 8601, to which the order makes no difference
         self._declared = declared is not None
 
+    def unusual(self, cells: Cells) -> Cells:
+        return without(cells, _SURE_DAY + _SURE_TIME * (self.type == "datetime"))
+
     def misfits(self, cells: frozenset[str]) -> list[str]:
         """Takes in more cells, and returns those that are no such date."""
-        kind = _iso_type(cells)
-        if kind == "datetime" and not self._declared:
-            self.type = kind
-        return [] if kind in ("date", self.type) else [cell for cell in cells if not self._take(cell)]
+        return [cell for cell in cells if not self._take(cell)]
 
     def parser(self) -> Callable[[str], object]:
         """Reads any cell that was taken in."""
         if self.type == "date":
             return date.fromisoformat if self.plain else lambda cell: self._moment(cell).date()
-        return (lambda cell: as_utc(datetime.fromisoformat(cell))) if self.plain else self._moment
+        return _iso_moment if self.plain else self._moment
 
     def _take(self, cell: str) -> bool:
         try:
@@ -87,13 +90,10 @@ def read_time(cell: str, order: str) -> datetime:
     return datetime.fromisoformat(iso)
 
 
-@lru_cache(maxsize=1)  # each order asks about the same cells
-def _iso_type(cells: frozenset[str]) -> str | None:
-    """The type of the cells, if all are ISO 8601 and too far from the calendar's ends to overflow in UTC."""
-    with suppress(ValueError):  # as for 30 February
-        if all(map(_is_iso, cells)) and all(1 < moment.year < 9999 for moment in map(datetime.fromisoformat, cells)):
-            return "datetime" if max(map(len, cells), default=0) > len("2024-01-31") else "date"
-    return None
+def _iso_moment(cell: str) -> datetime:
+    if len(cell) == 19 and cell[16] == ":":  # the usual form has no zone, and adding one as text is far quicker
+        return datetime.fromisoformat(cell + "Z")
+    return as_utc(datetime.fromisoformat(cell))
 
 
 @lru_cache(maxsize=2**14)

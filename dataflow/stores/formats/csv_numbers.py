@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
-from itertools import filterfalse
+
+from dataflow.stores.formats.csv_cells import Cells, matching, without
 
 _SPECIAL = r"NaN|nan|NAN|-?(?:inf|Inf|INF|Infinity)"
 _SPACES = "\u00a0\u202f\u2009'’"
@@ -28,15 +28,8 @@ _PLAIN = {
     ".": str.maketrans("−", "-", ", " + _SPACES),
     ",": str.maketrans("−,", "-.", ". " + _SPACES),
 }
-# Up to 15 digits fit both a float and an int64.
-_is_small_integer = re.compile(r"-?(?:[1-9][0-9]{0,14}|0)").fullmatch
-_is_plain_fraction = re.compile(r"-?(?:[1-9][0-9]{0,14}|0)\.[0-9]{1,30}").fullmatch
+_SMALL_INTEGER = r"-?(?:[1-9][0-9]{0,14}|0)"  # up to 15 digits fit both a float and an int64
 _is_whole = re.compile(r"[-+]?[0-9]+").fullmatch
-
-
-@lru_cache(maxsize=1)  # both marks ask about the same cells
-def _without_small_integers(cells: frozenset[str]) -> list[str]:
-    return list(filterfalse(_is_small_integer, cells))
 
 
 class Numbers:
@@ -50,12 +43,23 @@ class Numbers:
         self._fits = _FITS[mark, self._declared]
         self._inexact = False
 
+    def unusual(self, cells: Cells) -> Cells:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if self.type == "integer":
+            return without(cells, _SMALL_INTEGER)
+        # A comma is never usual: it may be the cell that an option has to settle.
+        usual = matching(cells, _SMALL_INTEGER + r"(?:\.[0-9]{1,30})?" * (self.choice == "."))
+        if self._declared or self._inexact:
+            return cells.filter(pc.invert(usual))
+        long = without(cells.filter(usual), ".{0,15}")
+        long = long.filter(pc.not_equal(long, long.cast(pa.float64()).cast(pa.string())))
+        return pa.concat_arrays([cells.filter(pc.invert(usual)), long])
+
     def misfits(self, cells: frozenset[str]) -> list[str]:
         """Takes in more cells, and returns those that are no such number."""
-        if self.choice == "." and self.type != "integer":
-            self._note_digits([cell for cell in cells if len(cell) > 15 and _is_plain_fraction(cell)])
-            cells = frozenset(filterfalse(_is_plain_fraction, cells))
-        return [cell for cell in _without_small_integers(cells) if not self._take(cell)]
+        return [cell for cell in cells if not self._take(cell)]
 
     def parser(self) -> Callable[[str], object]:
         """Reads any cell that was taken in."""
@@ -80,12 +84,7 @@ class Numbers:
         elif self.type == "integer":
             self.plain = False
             return (number := Decimal(plain)).is_finite() and number == number.to_integral_value()
-        if len(plain) > 15 or "e" in plain or "E" in plain:
-            self._note_digits([plain])
+        if not self._declared and not self._inexact and (len(plain) > 15 or "e" in plain or "E" in plain):
+            printed = repr(float(plain))  # a float holds a number exactly if printing it gives the same number
+            self._inexact = printed != plain and Decimal(printed) != Decimal(plain)
         return True
-
-    def _note_digits(self, cells: list[str]) -> None:
-        """A float holds a number exactly if printing the float gives the same number."""
-        if not self._declared and not self._inexact:
-            printed = zip(cells, map(repr, map(float, cells)), strict=True)
-            self._inexact = any(cell != back and Decimal(cell) != Decimal(back) for cell, back in printed)

@@ -33,7 +33,7 @@ def read(usual_separator: str, source: Source, **given: Any) -> Iterator[Record]
     names = [column.name for column in kept.values()]
     for lines, cells in table.batches():
         try:
-            values = [column.convert(cells[at]) for at, column in kept.items()]
+            values = [column.convert(cells[at].to_pylist()) for at, column in kept.items()]
         except (ValueError, KeyError, ArithmeticError) as error:
             raise DataError(f"it changed during the read, after line {lines[0]}. Import it again.") from error
         yield from map(dict, map(zip, repeat(names), zip(*values, strict=True)))

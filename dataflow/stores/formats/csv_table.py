@@ -7,13 +7,14 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 
 from dataflow.errors import DataError
 from dataflow.records.values import show
 from dataflow.stores.formats import text
+from dataflow.stores.formats.csv_cells import Cells, from_regular_lines, from_rows
 from dataflow.stores.formats.csv_layout import Row, find_header, find_separator, first_rows, looks_like_data
 from dataflow.stores.formats.csv_options import Options
 from dataflow.stores.formats.formulas import unguard
@@ -21,6 +22,7 @@ from dataflow.stores.formats.packing import Source
 
 MAX_COLUMNS = 100_000  # a spreadsheet holds 16,384
 _SAMPLE_PIECES = 4
+_BATCH_PIECES = 8
 _BATCH_CELLS = 2**17
 _sep_line = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]*', re.IGNORECASE).fullmatch
 
@@ -59,53 +61,63 @@ class Table:
         self.names = _names(cells, header.line)
         self.unnamed = {name for name, cell in zip(self.names, cells, strict=True) if not cell.strip()}
 
-    def batches(self) -> Iterator[tuple[list[int], list[tuple[str, ...]]]]:
+    def batches(self) -> Iterator[tuple[Sequence[int], list[Cells]]]:
         """Some rows at a time: the line where each starts, and the cells of each column."""
-        width, self.short_rows = len(self.names), 0
+        self.short_rows, self._line = 0, self._skipped + 1
+        with closing(self._pieces()) as pieces:
+            header = next(pieces, [])
+            yield from self._any_rows(header, pieces, skip_first=True)
+            while lines := list(chain.from_iterable(islice(pieces, _BATCH_PIECES))):
+                if not self._padded and (cells := from_regular_lines(lines, self.separator, len(self.names))):
+                    self._line += len(lines)
+                    yield range(self._line - len(lines), self._line), cells
+                else:
+                    yield from self._any_rows(lines, pieces)
+
+    def _any_rows(
+        self, piece: list[str], following: Iterator[list[str]], skip_first: bool = False
+    ) -> Iterator[tuple[Sequence[int], list[Cells]]]:
+        """The rows of the piece, and of as many that follow as it takes for a row and a piece to end together."""
+        width, first = len(self.names), self._line
         most = _BATCH_CELLS // width + 1
         null_record = '""' + self.separator * (width - 1)
-        line = first = self._skipped + 1
-        piece: list[str] = []
-        lines_given = characters = 0  # the characters since the last batch, which bound it and any one record
+        lines_given, characters = len(piece), 0  # the characters since the last batch, which bound it and any record
 
-        def counted(pieces: Iterable[list[str]]) -> Iterator[list[str]]:
+        def pieces() -> Iterator[list[str]]:
             nonlocal piece, lines_given, characters
-            for piece in pieces:
+            yield piece
+            while self._line < first + lines_given and (piece := next(following, [])):
                 if characters > text.MAX_RECORD_CHARACTERS:
-                    raise text.too_long(line)
+                    raise text.too_long(self._line)
                 lines_given += len(piece)
                 characters += sum(map(len, piece))
                 yield piece
 
         lines: list[int] = []
         rows: list[list[str]] = []
-        with closing(self._pieces()) as pieces:
-            reader = csv.reader(
-                chain.from_iterable(counted(pieces)),
-                delimiter=self.separator,
-                skipinitialspace=self._padded,
-                strict=True,
-            )
-            try:
+        source = chain.from_iterable(pieces())
+        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=self._padded, strict=True)
+        try:
+            if skip_first:
                 next(reader, None)
-                line, characters = first + reader.line_num, 0
-                for row in reader:
-                    if (
-                        (len(row) == width and row[0].strip())
-                        or self._mend(row, line)
-                        or piece[reader.line_num - lines_given - 1].rstrip("\r\n") == null_record
-                    ):
-                        lines.append(line)
-                        rows.append(row)
-                    line = first + reader.line_num
-                    if characters or len(rows) == most:
-                        if rows:
-                            yield lines, list(zip(*rows, strict=True))
-                        lines, rows, characters = [], [], 0
-            except csv.Error as error:
-                raise _bad_quote(line, error) from None
+                self._line, characters = first + reader.line_num, 0
+            for row in reader:
+                if (
+                    (len(row) == width and row[0].strip())
+                    or self._mend(row, self._line)
+                    or piece[reader.line_num - lines_given - 1].rstrip("\r\n") == null_record
+                ):
+                    lines.append(self._line)
+                    rows.append(row)
+                self._line = first + reader.line_num
+                if characters or len(rows) == most:
+                    if rows:
+                        yield lines, from_rows(rows)
+                    lines, rows, characters = [], [], 0
+        except csv.Error as error:
+            raise _bad_quote(self._line, error) from None
         if rows:
-            yield lines, list(zip(*rows, strict=True))
+            yield lines, from_rows(rows)
 
     def _header(self) -> tuple[list[str], bool]:
         """The header's cells, and whether a space follows each separator."""

@@ -3,9 +3,11 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dataflow.errors import DataError, UsageError
-from dataflow.stores.formats import text
+from dataflow.stores.formats import csv_table, text
 from dataflow.stores.formats.files import read_records
 
 CLEAN = [{"id": 1, "name": "Ann, Jr", "price": 1.5}, {"id": 2, "name": None, "price": 20.25}]
@@ -19,6 +21,7 @@ def utc(*parts):
 def column(request, load, monkeypatch):
     """Reads cells as a column. How they fall into batches must make no difference."""
     monkeypatch.setattr(text, "_BLOCK", request.param)
+    monkeypatch.setattr(csv_table, "_BATCH_PIECES", 1)
 
     def column(cells, separator=",", **options):
         content = f"n{separator}v\n" + "".join(f'1{separator}"{cell}"\n' for cell in cells)
@@ -204,6 +207,47 @@ def test_a_broken_table_names_the_file_and_line(load, monkeypatch, block, conten
     monkeypatch.setattr(text, "_BLOCK", block)
     with pytest.raises(DataError, match=rf"data\.csv: {message}"):
         load(content)
+
+
+CELLS = [
+    "1",
+    "-0",
+    "007",
+    "1.5",
+    "1.234",
+    '"1,5"',
+    "0.30000000000000004",
+    "0.1000000000000000001",
+    "1e3",
+    "",
+    " ",
+    '""',
+]
+CELLS += ["2024-02-29", "2023-02-29", "2024-04-31", "2024-01-31 10:00:00", "2024-01-31T10:00+02", "2024-01-31 24:00"]
+CELLS += ['"a\nb"', '"a""b"', 'a"b', '"a"b', "x,y", "\ufeffx", "é", "\r"]
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.sampled_from(CELLS), min_size=1, max_size=3).flatmap(
+        lambda few: st.lists(st.tuples(st.sampled_from(["1", *few]), st.sampled_from(few)), max_size=8)
+    )
+)
+def test_the_quick_path_for_regular_lines_changes_no_result(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "quick.csv"
+    path.write_bytes(("a,b\n" + "".join(",".join(row) + "\n" for row in rows)).encode())
+
+    def outcome():
+        try:
+            return repr(list(read_records(path, separator=",", header_line=1)))
+        except DataError:
+            return "refused"
+
+    in_one_batch = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "_BLOCK", 4)
+        patch.setattr(csv_table, "_BATCH_PIECES", 2)
+        assert outcome() == in_one_batch
 
 
 def test_jaffle_shop_reads_with_its_types(public_data):

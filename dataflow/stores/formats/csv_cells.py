@@ -1,0 +1,55 @@
+"""Cells as Arrow text, so that those which hold no surprise never pass through Python one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+Cells = Any  # an Arrow array of strings, with no nulls
+
+
+def from_rows(rows: Sequence[Sequence[str]]) -> list[Cells]:
+    import pyarrow as pa
+
+    return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+
+
+def from_regular_lines(lines: list[str], separator: str, width: int) -> list[Cells] | None:
+    """The columns, if each line is one well-quoted row of that width that is not empty. All parsers agree on those."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    from pyarrow import csv
+
+    data = "".join(lines).encode()
+    if not separator.isascii() or data.startswith("\ufeff".encode()):
+        return None
+    mark = rf"\x{ord(separator):02x}"
+    quoted = rf'(?:(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)(?:[\r\n{mark}]|$))*'
+    if b'"' in data and not matching(pa.array([data], pa.string()), quoted).true_count:
+        return None
+    names = list(map(str, range(width)))
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ParseOptions(delimiter=separator),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except (pa.ArrowInvalid, ValueError):
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    filled = (pc.match_substring_regex(column, r"[^\pZ\pC]").true_count for column in columns)
+    return columns if len(lines) in filled else None
+
+
+def matching(cells: Cells, pattern: str) -> Any:
+    """An Arrow mask of the cells that match whole."""
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
+
+
+def without(cells: Cells, pattern: str) -> Cells:
+    import pyarrow.compute as pc
+
+    return cells.filter(pc.invert(matching(cells, pattern)))
