@@ -1,7 +1,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
+from math import isfinite
 from typing import Any
 
 from mongoengine import IntField
@@ -60,7 +62,7 @@ def _apply(rules: list[Record], record: Record) -> Record:
     for rule in rules:
         old = get(record, rule["key"], _MISSING)
         key = key_of(old)
-        if isinstance(key, int | float) and key % 1 == 0:
+        if isinstance(key, int | float | Decimal) and isfinite(key) and key == int(key):
             key = str(int(key))  # a stored dict's keys are text, so that is how it lists a whole number
         default = rule.get("default")
         new = rule.get("values", {}).get(key, old if default is None else default)
