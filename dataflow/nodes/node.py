@@ -187,7 +187,7 @@ class Node(mongoengine.Document):
     def _check_options(self) -> None:
         for name, field in self._options().items():
             value = self._data.get(name)
-            if field.required and (value is None or value in ("", [])):
+            if field.required and (value is None or value in ("", [], ())):
                 raise UsageError(f'the option "{name}" is required.')
             if value is not None and field.choices and value not in field.choices:
                 raise UsageError(f'"{name}" must be one of {", ".join(map(repr, field.choices))}, not {value!r}.')
