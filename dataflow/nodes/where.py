@@ -7,7 +7,7 @@ from dataflow.engine.shapes import PerRecord, Shape
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import ValueField
 from dataflow.records.query import Query
-from dataflow.records.where import parse
+from dataflow.records.where import parse, storable
 
 
 class WhereNode(ComputeNode):
@@ -17,6 +17,9 @@ class WhereNode(ComputeNode):
 
     _dependency_count = (1, 1)
     _methods = ()
+
+    def clean(self) -> None:
+        self.where = storable(self.where)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         return PerRecord(lambda _: iter, query=Query.of(self.where))

@@ -48,6 +48,15 @@ def parse(where: Mapping[str, Any] | None) -> list[Condition]:
     return conditions
 
 
+def storable(where: Any) -> Any:
+    """The same `where` with lists in place of sets and ranges, in an order that every process agrees on."""
+    if isinstance(where, Mapping):
+        return {name: storable(wanted) for name, wanted in where.items()}
+    if isinstance(where, set | frozenset):
+        return sorted(where, key=repr)
+    return list(where) if isinstance(where, range) else where
+
+
 def matching(records: list[Record], conditions: list[Condition]) -> list[Record]:
     """The records that meet every condition."""
     for path, _, _, test in conditions:
