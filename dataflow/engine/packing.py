@@ -11,6 +11,7 @@ from typing import Any
 from dataflow.records.values import Record
 
 Keyed = tuple[Sequence[Hashable], list[Record]]  # a batch, after the key of each of its records
+_from_state: Any = datetime  # as pickle calls it, which its declared signature leaves out
 
 
 def pack(keys: Sequence[Hashable], records: list[Record]) -> bytes:
@@ -27,7 +28,7 @@ def unpack(data: bytes) -> Keyed:
         return keys, content
     records = list(map(dict.copy, repeat(dict.fromkeys(names), len(keys))))
     for name, (are_times, values) in zip(names, content, strict=True):
-        for record, value in zip(records, map(datetime, values, repeat(UTC)) if are_times else values, strict=True):
+        for record, value in zip(records, map(_from_state, values, repeat(UTC)) if are_times else values, strict=True):
             record[name] = value
     return keys, records
 
