@@ -89,6 +89,10 @@ class Staging(ABC):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         """What the writers wrote, once all are done, as the dataset would give it back. `seal` may follow."""
 
+    def repeats(self, written: Sequence[Written], ordered: bool) -> bool:
+        """Whether the dataset already holds just this, for a store whose digests can differ for the same records."""
+        return False
+
     @abstractmethod
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         """Finishes the staging, indexes included, and returns the identity that the dataset will have.

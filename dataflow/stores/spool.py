@@ -14,13 +14,13 @@ _IN_MEMORY_BYTES = 8_000_000
 
 
 @contextmanager
-def spooled(batches: Batches) -> Iterator[Callable[[], Iterator[list[Record]]]]:
+def spooled(batches: Batches, in_memory: int = _IN_MEMORY_BYTES) -> Iterator[Callable[[], Iterator[list[Record]]]]:
     """Drains `batches`, and gives a function that reads them again, one read at a time."""
 
     def read() -> Iterator[list[Record]]:
         kept.seek(0)
         return (pickle.load(kept) for _ in range(count))
 
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as kept:
+    with tempfile.SpooledTemporaryFile(in_memory) as kept:
         count = sum(1 for batch in batches if kept.write(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)))
         yield read
