@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from urllib.parse import unquote
+
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.errors import UsageError
@@ -27,17 +29,28 @@ def location(node: Document) -> str:
 
 
 def url_of(catalog: Catalog, node: Document) -> str:
-    backend = node["db_backend"]
-    if node["connection"]:
-        return settings.named_setting("connections", node["connection"])
-    if backend not in SQL_BACKENDS:
-        return catalog.url
+    if node["connection"] or node["db_backend"] in SQL_BACKENDS:
+        return _given_url(node["db_backend"], node["connection"])
+    return catalog.url
+
+
+def _given_url(backend: str, connection: str | None) -> str:
+    if connection:
+        return settings.named_setting("connections", connection)
     if url := settings.project().get(f"{backend.upper()}_URL"):
         return url
     raise UsageError(
         f'no {backend} server is set. Set DATAFLOW_{backend.upper()}_URL, or put {backend}_url = "..." in '
         f"{settings.project().file}."
     )
+
+
+def database_in_url(backend: str, connection: str | None) -> str | None:
+    """The database that a SQL server's URL names, if it does."""
+    if backend not in SQL_BACKENDS:
+        return None
+    address = _given_url(backend, connection).rpartition("@")[2].split("://")[-1]
+    return unquote(address.partition("?")[0].partition("/")[2]) or None
 
 
 def open_database(catalog: Catalog, node: Document) -> Database:

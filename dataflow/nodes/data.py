@@ -9,7 +9,14 @@ from mongoengine import StringField
 
 from dataflow.catalog import definitions, writes
 from dataflow.catalog.catalog import Catalog, Document, current
-from dataflow.catalog.datasets import dataset_name, declared_indexes, location, open_dataset
+from dataflow.catalog.datasets import (
+    SQL_BACKENDS,
+    database_in_url,
+    dataset_name,
+    declared_indexes,
+    location,
+    open_dataset,
+)
 from dataflow.catalog.definitions import DATA, full_name
 from dataflow.code.loader import is_loading
 from dataflow.engine.tasks import scope
@@ -39,10 +46,10 @@ def _check_indexes(indexes: Any) -> None:
 
 
 class DataNode(Readable, Computable, Node):
-    """Records in an ordinary collection, which any other tool can read."""
+    """Records in an ordinary collection or table, which any other tool can read."""
 
-    db_name = StringField(default=DEFAULT_DATABASE)
-    db_backend = StringField(default="mongodb", choices=["mongodb"], required=True)
+    db_name = StringField()
+    db_backend = StringField(default="mongodb", choices=["mongodb", *SQL_BACKENDS], required=True)
     connection = StringField()
     dataset_name = StringField()
     schema = ValueField(check_declaration)
@@ -82,10 +89,15 @@ class DataNode(Readable, Computable, Node):
             return writes.clear(catalog, node, parse(where))
 
     def clean(self) -> None:
-        self.db_name = self.db_name or DEFAULT_DATABASE
         if self.connection and "://" in self.connection:
             raise UsageError("`connection` takes a name, not a URL. Put the URL in DATAFLOW_CONNECTION_<NAME>.")
+        self.db_name = self._database_name()
+        if self.db_backend in SQL_BACKENDS and "." in self.name and not self.dataset_name:
+            raise UsageError('a dot would be read as "schema.table". Give the table\'s name as `dataset_name`.')
         database_type(self.db_backend)("", self.db_name).check_name(self.dataset_name or self.name)
+
+    def _database_name(self) -> str:
+        return self.db_name or database_in_url(self.db_backend, self.connection) or DEFAULT_DATABASE
 
     def _unwritable(self, write: str) -> str | None:
         """Why records cannot be written to this kind of node, by "add", "replace" or "append"; None if they can."""
@@ -101,7 +113,7 @@ class DataNode(Readable, Computable, Node):
         return catalog, node
 
     def _identity(self) -> Document:
-        return {**super()._identity(), "db_name": self.db_name}
+        return {**super()._identity(), "db_name": self._database_name()}
 
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
         if old and "_location" in old and location(old) != location(new) and not open_dataset(catalog, old).is_empty():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
+from sqlglot.tokens import TokenType
 
 from dataflow.errors import UsageError
 
@@ -17,8 +19,14 @@ _CLOCK = re.compile(
     r"(?i)\b(?:(?:now|today|age|get_current_time\w*|transaction_timestamp|current_local\w+)\s*\("
     r"|(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b)"
 )
+_SERVER_CLOCK = re.compile(  # in the query as written. PostgreSQL reads 'now' and 'today' as times.
+    r"(?i)\b(?:(?:(?:clock|statement)_timestamp|timeofday|sysdate|curdate|curtime)\s*\(|unix_timestamp\s*\(\s*\)"
+    r"|utc_(?:date|time|timestamp)\b)|'(?:now|today|tomorrow|yesterday)'"
+)
+_DIALECTS = {"duckdb": "duckdb", "postgresql": "postgres", "mysql": "mysql"}
 _NOT_COLUMNS = (exp.Table, exp.TableAlias, exp.Alias)
 _GENERATORS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
+_UNPACKS = re.compile("json|regexp_|string_to_table|generate_subscripts|xmltable")
 
 
 class Table(NamedTuple):
@@ -29,6 +37,15 @@ class Table(NamedTuple):
         return f"{self.db}.{self.name}" if self.db else self.name
 
 
+class Mention(NamedTuple):
+    """Where the query's text names a table."""
+
+    start: int
+    stop: int
+    table: Table
+    alias: str  # what to add, so that whatever takes its place is known by the same name
+
+
 class Analysis(NamedTuple):
     tables: list[Table]
     names: frozenset[str]  # every name that could be a column's
@@ -37,11 +54,14 @@ class Analysis(NamedTuple):
     reads_all: bool  # it has a `*`, or something like it
     ordered: bool
     reads_clock: bool
+    mentions: list[Mention]
 
 
 @lru_cache(maxsize=256)
-def analyse(query: str) -> Analysis:
-    tree = _parse(query)
+def analyse(query: str, engine: str = "duckdb") -> Analysis:
+    """`engine` is "duckdb", or the back end whose dialect the query is in."""
+    tree = _parse(query, _DIALECTS[engine])
+    mentions = set()
     tables: dict[tuple[str, str], Table] = {}
     columns: list[tuple[Table | None, str]] = []
     aliases = {alias.alias.lower() for alias in tree.find_all(exp.Alias)}
@@ -50,10 +70,11 @@ def analyse(query: str) -> Analysis:
         local = {}
         for source in scope.tables:
             if not isinstance(source.this, exp.Identifier):
-                _check_generator(source)
+                _check_generator(source, engine)
             elif source.db or source.name.lower() not in defined:
                 table = Table(source.db, source.name)
                 local[source.alias_or_name.lower()] = tables.setdefault((table.db.lower(), table.name.lower()), table)
+                mentions.add(_mention(query, source, local[source.alias_or_name.lower()]))
         for column in scope.columns:
             first, *rest = (part.name for part in column.parts)
             if rest and first.lower() in local:
@@ -66,12 +87,29 @@ def analyse(query: str) -> Analysis:
     names = frozenset(name.name for name in named)
     code = tree.transform(lambda node: exp.Null() if isinstance(node, exp.Literal | exp.Identifier) else node)
     reads_clock = bool(_CLOCK.search(code.sql("duckdb", comments=False)))
-    return Analysis(list(tables.values()), names, columns, shared, _reads_all(tree), _is_ordered(tree), reads_clock)
+    reads_clock |= engine != "duckdb" and bool(_SERVER_CLOCK.search(query))
+    facts = _reads_all(tree), _is_ordered(tree), reads_clock
+    return Analysis(list(tables.values()), names, columns, shared, *facts, sorted(mentions))
 
 
-def _parse(query: str) -> exp.Query:
+def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
+    """The query as written, with one of `sources` in the place of each of its tables, ready to put in brackets."""
+    analysis = analyse(query, engine)
+    tokens = sqlglot.tokenize(query, _DIALECTS[engine])
+    text = query[: max(token.end for token in tokens if token.token_type != TokenType.SEMICOLON) + 1]
+    for start, stop, table, alias in reversed(analysis.mentions):
+        text = f"{text[:start]} {sources[analysis.tables.index(table)]}{alias}{text[stop:]}"
+    return text.lstrip("; \t\r\n")
+
+
+def _mention(query: str, source: exp.Table, table: Table) -> Mention:
+    start, stop = source.parts[0].meta["start"], source.this.meta["end"] + 1
+    return Mention(start, stop, table, "" if source.alias else f" AS {query[source.this.meta['start'] : stop]}")
+
+
+def _parse(query: str, dialect: str) -> exp.Query:
     try:
-        statements = [each for each in sqlglot.parse(query, "duckdb") if each and not isinstance(each, exp.Semicolon)]
+        statements = [each for each in sqlglot.parse(query, dialect) if each and not isinstance(each, exp.Semicolon)]
     except ParseError as error:
         [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
         cause = str(first["description"]).split(" but got <")[0]
@@ -83,9 +121,13 @@ def _parse(query: str) -> exp.Query:
     return statements[0]
 
 
-def _check_generator(source: exp.Table) -> None:
-    function = source.this.sql("duckdb").partition("(")[0].lower()
-    if isinstance(source.this, exp.Func) and function not in _GENERATORS:
+def _check_generator(source: exp.Table, engine: str) -> None:
+    function = source.this.sql(_DIALECTS[engine]).partition("(")[0].lower()
+    if (
+        isinstance(source.this, exp.Func)
+        and function not in _GENERATORS
+        and not (engine != "duckdb" and _UNPACKS.match(function))
+    ):
         raise UsageError(f"the SQL reads {function}(), whose changes dataflow cannot see. Its tables must be nodes.")
 
 

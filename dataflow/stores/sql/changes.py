@@ -1,0 +1,162 @@
+"""Changes the rows of a table in place, in one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from dataflow.errors import DataError, UsageError
+from dataflow.records.paths import column, keys_at
+from dataflow.records.values import Record, key_of, show
+from dataflow.records.where import Condition, matching, parse
+from dataflow.stores.dataset import RESERVED_PREFIX
+from dataflow.stores.spool import spooled
+from dataflow.stores.sql import queries
+from dataflow.stores.sql.kinds import Batch, Kind, Layout, plain
+from dataflow.stores.sql.lines import lines_of
+from dataflow.stores.sql.reading import Fetched, fetched
+from dataflow.stores.sql.session import Session
+from dataflow.stores.sql.tables import ID, Column, Table
+
+_PLACE = f"{RESERVED_PREFIX}place"
+
+
+@dataclass
+class Changes:
+    """The table already has columns for whatever it is given."""
+
+    session: Session
+    table: Table
+
+    def insert(self, batch: Batch) -> None:
+        layout = self._layout(batch)
+        self._refuse_rounding(batch, layout)
+        self.session.load(self.table.path, list(layout), lines_of(self.session, batch, layout))
+
+    def upsert(self, batch: Batch, keys: Sequence[str]) -> None:
+        row_key = self._row_key()
+        records = as_stored(batch.records)
+        latest = dict(zip(keys_at(records, keys), records, strict=True))
+        conditions = parse({path: column(records, path) for path in keys})
+        replacing: list[Record] = []
+        for found in self._candidates(conditions, keys):
+            for key, old in zip(keys_at(found, keys), found, strict=True):
+                if (new := latest.pop(key, None)) is None:
+                    continue
+                if ID in new and key_of(new[ID]) != key_of(old.get(ID, new[ID])):
+                    raise DataError(
+                        f"the record {show(new)} would replace one whose `_id` is {show(old[ID])}, and an `_id` "
+                        "cannot change. Give it the same one, or rename that field."
+                    )
+                replacing.append(new | {f"{_PLACE}{n}": old[each.name] for n, each in enumerate(row_key)})
+        if replacing:
+            self._replace(Batch(replacing, {}), row_key)
+        if latest:
+            self.insert(Batch(list(latest.values()), {}))
+
+    def delete(self, conditions: list[Condition]) -> int:
+        row_key, rows = self._row_key(), 0
+        found = self._candidates(conditions, [condition.path for condition in conditions])
+        with spooled(matching(batch, conditions) for batch in found) as read:
+            for records in filter(None, read()):
+                test = self._among(row_key, records)
+                rows += self._confirm(self.session.run(f"DELETE FROM {self.table.path} WHERE {test}").rowcount, records)
+        return rows
+
+    def _among(self, row_key: Sequence[Column], records: list[Record]) -> str:
+        def term(each: Column) -> str:
+            return self.session.exact(each) if each.kind.name == "json" else self.session.quote(each.name)
+
+        def literal(value: Any, each: Column) -> str:
+            return self.session.literal(value, each.kind.name)
+
+        rows = (", ".join(literal(record[each.name], each) for each in row_key) for record in records)
+        return f"({', '.join(map(term, row_key))}) IN (({'), ('.join(rows)}))"
+
+    def _row_key(self) -> list[Column]:
+        if row_key := self.session.row_key(self.table):
+            return row_key
+        raise UsageError("its table has no primary key, so single rows cannot be changed. Add one.")
+
+    def _candidates(self, conditions: list[Condition], paths: Iterable[str]) -> Fetched:
+        """At least the rows that match, locked."""
+        wanted = list(dict.fromkeys([*self._row_key(), *queries.columns_for(self.table, [ID, *paths])]))
+        test, _ = queries.narrowing(self.session, self.table, conditions)
+        select = f"SELECT {', '.join(map(self.session.selected, wanted))} FROM {self.table.path} WHERE {test}"
+        return fetched(self.session, f"{select} FOR UPDATE", wanted)
+
+    def _replace(self, batch: Batch, row_key: Sequence[Column]) -> None:
+        """An UPDATE, since a DELETE would set off the foreign keys of other tables."""
+        session, layout = self.session, self._layout(batch)
+        self._refuse_rounding(batch, layout)
+        places = {f"{_PLACE}{n}": each for n, each in enumerate(row_key)}
+        names = [name for name in self.table.columns if name in layout or name not in self.table.primary_key]
+        layout |= {name: each.kind for name, each in places.items()}
+        picks = [
+            *map(session.quote, names),
+            *(f"{session.quote(c.name)} AS {session.quote(n)}" for n, c in places.items()),
+        ]
+
+        def term(each: Column, table: str) -> str:
+            return session.exact(each, table) if each.kind.name == "json" else table + session.quote(each.name)
+
+        match = " AND ".join(f"{term(c, 't.')} = {term(c._replace(name=n), 'n.')}" for n, c in places.items())
+        with self._loaded(", ".join(picks), batch, layout) as loaded:
+            self._confirm(session.update(self.table.path, loaded, match, names), batch.records)
+
+    def _confirm(self, rows: int, records: list[Record]) -> int:
+        if rows != len(records):
+            raise DataError("a record whose `_id` is null cannot be changed alone. Replace all the records.")
+        return rows
+
+    def _layout(self, batch: Batch) -> Layout:
+        """A JSON column takes any value as JSON. For the others, the server converts the text."""
+        held = {name: self.table.columns[name].kind for name in batch.layout if name in self.table.columns}
+        return {name: kind if kind.name == "json" else batch.layout[name] for name, kind in held.items()}
+
+    def _refuse_rounding(self, batch: Batch, layout: Layout) -> None:
+        """Types that dataflow did not choose may round or convert in silence, so the values are tried on them."""
+        session = self.session
+        doubtful = [
+            each
+            for each in map(self.table.columns.__getitem__, layout)
+            if each.type != session.column(each.name, layout[each.name]).type
+            and not (
+                self.table.ours
+                and each.kind.name in session.types
+                and session.column(each.name, each.kind) == each._replace(comparable=True)
+            )
+        ]
+        if not doubtful:
+            return
+        numbered = Batch([record | {_PLACE: n} for n, record in enumerate(batch.records)], {})
+        picks = f"{session.listed(each.name for each in doubtful)}, 0 AS {session.quote(_PLACE)}"
+        tried = {each.name: layout[each.name] for each in doubtful} | {_PLACE: Kind("integer")}
+        with self._loaded(picks, numbered, tried) as loaded:
+            select = (
+                f"SELECT {', '.join(map(session.selected, doubtful))} FROM {loaded} ORDER BY {session.quote(_PLACE)}"
+            )
+            stored = [row for rows in fetched(session, select, doubtful) for row in rows]
+        for record, row in zip(batch.records, stored, strict=True):
+            for each in doubtful:
+                if key_of(given := plain(record.get(each.name))) != key_of(row[each.name]):
+                    raise DataError(
+                        f'the column "{each.name}" is {each.type}, and would change {show(given)} to '
+                        f"{show(row[each.name])} in the record {show(record)}. Convert the value, or alter the column."
+                    )
+
+    @contextmanager
+    def _loaded(self, picks: str, batch: Batch, layout: Layout) -> Iterator[str]:
+        """A temporary table with the batch, in columns like the `picks` of the table."""
+        session = self.session
+        path = session.path(f".{RESERVED_PREFIX}batch")
+        session.run(f"CREATE TEMPORARY TABLE {path} AS SELECT {picks} FROM {self.table.path} LIMIT 0")
+        session.load(path, list(layout), lines_of(session, batch, layout))
+        yield path
+        session.run(f"DROP {'' if session.transactional_ddl else 'TEMPORARY '}TABLE {path}")
+
+
+def as_stored(records: list[Record]) -> list[Record]:
+    return [{name: plain(value) for name, value in record.items()} for record in records]

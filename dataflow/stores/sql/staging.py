@@ -1,0 +1,201 @@
+"""Fills hidden tables, then makes their rows the dataset's.
+
+Writers whose records need the same columns share a table. One that meets a new field or a wider value moves on to
+another, so no writer waits for an ALTER. The tables are merged when all are done; usually there is just one.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import xxhash
+
+from dataflow.errors import DataChanged, DataError
+from dataflow.stores.dataset import MISSING, Batches, Snapshot, Staging, Written
+from dataflow.stores.spool import spooled
+from dataflow.stores.sql import columns, indexes
+from dataflow.stores.sql.changes import Changes
+from dataflow.stores.sql.database import TAKEN_OVER, version_of
+from dataflow.stores.sql.dataset import SqlDataset
+from dataflow.stores.sql.kinds import NULL, Batch, Layout, declared_layout, merged
+from dataflow.stores.sql.lines import MIXED_IDS, checked, lines_of
+from dataflow.stores.sql.reading import fetched
+from dataflow.stores.sql.session import Session
+from dataflow.stores.sql.snapshot import SqlSnapshot
+from dataflow.stores.sql.tables import ID, Column, Table
+
+_IDS_PER_PART = 2**36
+
+
+@dataclass
+class SqlStaging(Staging):
+    """A writer's notes give the layout of each table that it wrote, or None for one that a query made."""
+
+    dataset: SqlDataset
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    _name: str | None = None  # of the table that has all the rows
+    _layout: Layout | None = None
+    _in_place = False
+
+    @property
+    def prefix(self) -> str:
+        return self.dataset.staging_prefix + self.token
+
+    def write(self, batches: Batches, part: int = 0) -> Written:
+        layout, tables = declared_layout(self.dataset.schema), dict[str, Layout]()
+        rows, unordered, ordered = 0, 0, xxhash.xxh3_128()
+        self.dataset.database.create()
+        with (
+            self.dataset.database.session() as session,
+            session.filling(self.dataset.key),
+            ThreadPoolExecutor(1, "dataflow-write") as sender,
+        ):
+            sending: Future[None] | None = None
+            for batch in checked(batches, self.dataset.schema):
+                layout = merged([layout, batch.layout])
+                name, lines = self._table_for(session, layout), lines_of(session, batch, layout)
+                heading, encoded = name.removeprefix(self.prefix), list(map(str.encode, lines))
+                seed = int(heading[1:], 16)
+                unordered += sum([xxhash.xxh3_64_intdigest(line, seed) for line in encoded])
+                for piece in (b"" if name in tables else heading.encode(), b"\n".join(encoded), b"\n"):
+                    ordered.update(piece)
+                if ID not in layout:
+                    gap = session.separator * bool(layout)
+                    lines = [f"{n}{gap}{line}" for n, line in enumerate(lines, 1 + part * _IDS_PER_PART + rows)]
+                if sending:
+                    sending.result()
+                if name not in tables:
+                    self._create(session, name, layout)
+                tables[name], rows = layout, rows + len(lines)
+                names = [ID] * (ID not in layout) + list(layout)
+                sending = sender.submit(session.load, session.path(name), names, lines)
+            if sending:
+                sending.result()
+        return Written(rows, unordered, ordered.intdigest(), self.token if rows else None, tables)
+
+    def snapshot(self, written: Sequence[Written]) -> Snapshot:
+        return SqlSnapshot.take(self.dataset.database, self._merge(written))
+
+    def repeats(self, written: Sequence[Written], ordered: bool) -> bool:
+        tables = {name: layout for part in written for name, layout in (part.notes or {}).items()}
+        if len(tables) < 2 and None not in tables.values():
+            return False
+        name = self._merge(written)
+        with self.dataset.database.session() as session:
+            old, new = session.describe(self.dataset.name), columns.current(session, name)
+            if old is None or (old.made_ids, [*old.columns.values()]) != (new.made_ids, [*new.columns.values()]):
+                return False
+            if session.value(f"SELECT count(*) FROM {old.path}") != sum(part.rows for part in written):
+                return False
+            names = list(new.with_id if ordered else new.columns)
+            return session.checksum(old, names) == session.checksum(new, names)
+
+    def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
+        name = self._merge(written)
+        with self.dataset.writer() as session:
+            old, new = session.describe(self.dataset.name), columns.current(session, name)
+            if old and not new.columns and not session.has_rows(new.path):
+                self._in_place = True  # so that its columns stay, for the queries that name them
+            else:
+                self._in_place = old is not None and self._must_stay(session, old)
+            if new.made_ids and not self._in_place:
+                session.finish_ids(new)
+            indexes.build(session, new, self.dataset.indexes)
+            return old.identity if old and self._in_place else new.identity
+
+    def swap(self, version_before: str) -> str:
+        name, replace = self.dataset.name, not version_before.startswith(f"{MISSING}/")
+        with self.dataset.writer() as session:
+            new = columns.current(session, self._name or "")
+            if self._in_place:
+                return self._copy(session, new)
+            version = version_of(session, new)  # while no other program can write to it
+            session.run("BEGIN")
+            if old := replace and session.describe(name):
+                session.exclude_writers(old)
+                if self._must_stay(session, old):
+                    raise DataChanged("another program changed the table meanwhile. Nothing was changed: try again.")
+            session.rename(self._name or "", name, bool(old))
+            session.run("COMMIT")
+            return version
+
+    def discard(self) -> None:
+        if self.dataset.database.exists():
+            with self.dataset.database.session() as session:
+                self.dataset.drop_all(session, self.prefix)
+
+    def _must_stay(self, session: Session, old: Table) -> bool:
+        return not old.ours or session.is_attached(old) or indexes.has_others(session, old)
+
+    def _table_for(self, session: Session, layout: Layout) -> str:
+        types = [session.column(name, kind)[:2] for name, kind in layout.items()]
+        return f"{self.prefix}-{xxhash.xxh3_64_hexdigest(ascii(types).encode())}"
+
+    def _create(self, session: Session, name: str, layout: Layout) -> None:
+        columns.create(session, name, [session.column(*each) for each in layout.items()], ID not in layout, True)
+
+    def _merge(self, written: Sequence[Written]) -> str:
+        if self._name:
+            return self._name
+        noted = [each for part in written for each in (part.notes or {}).items()]
+        if noted and noted[0][1] is None:
+            self._name = noted[0][0]
+            return noted[0][0]
+        if len({ID in layout for _, layout in noted}) > 1:
+            raise DataError(f"some records have an `_id` and others do not: {MIXED_IDS}.")
+        layout = merged([declared_layout(self.dataset.schema), *(layout for _, layout in noted)])
+        self.dataset.database.create()
+        with self.dataset.writer() as session:
+            name = self._table_for(session, layout)
+            self._create(session, name, layout)
+            for other in {table for table, _ in noted} - {name}:
+                held = merged(layout for table, layout in noted if table == other)
+                picks = {n: session.converted(session.column(n, k), layout[n]) for n, k in held.items() if k != NULL}
+                picks.setdefault(ID, ID)
+                source = f"SELECT {', '.join(picks.values())} FROM {session.path(other)}"
+                session.run(f"INSERT INTO {session.path(name)} ({session.listed(picks)}) {source}")
+                session.run(f"DROP TABLE {session.path(other)}")
+            # A writer that was paused through a `settle` makes its table anew, without the earlier rows.
+            if session.value(f"SELECT count(*) FROM {session.path(name)}") != sum(part.rows for part in written):
+                raise DataChanged(TAKEN_OVER)
+        self._name, self._layout = name, layout
+        return name
+
+    def _copy(self, session: Session, new: Table) -> str:
+        """Replaces the rows and keeps the table, with the views, grants and constraints that are on it."""
+        name, kinds = self.dataset.name, self._layout or {}
+        wanted = [each._replace(kind=kinds.get(each.name, each.kind)) for each in new.columns.values()]
+        filled = session.has_rows(new.path)
+        old = columns.current(session, name)
+        vanished = [each for each in old.columns if each not in new.columns and each != ID and filled and old.ours]
+        with self.dataset.fitted(session, wanted if filled else None, emptied=True) as changes:
+            if session.transactional_ddl:
+                columns.drop(session, old, vanished, self.dataset.indexes)
+            if filled:
+                _copy_rows(changes, new, [each for each in wanted if each.kind != NULL])
+            kept = {n: each for n, each in changes.table.columns.items() if n not in vanished}
+            version = version_of(session, changes.table._replace(columns=kept))
+        if not session.transactional_ddl:
+            columns.drop(session, old, vanished, self.dataset.indexes)
+        session.run(f"DROP TABLE {new.path}")
+        return version
+
+
+def _copy_rows(changes: Changes, source: Table, wanted: list[Column]) -> None:
+    session, table = changes.session, changes.table
+    order = f" ORDER BY {ID}" * source.made_ids
+    if table.ours or all(table.columns[each.name].type == each.type for each in wanted):
+        picks = {each.name: session.converted(each, table.columns[each.name].kind) for each in wanted}
+        if table.made_ids:
+            picks[ID] = ID if source.made_ids else "row_number() OVER ()"
+        rows = f"SELECT {', '.join(picks.values())} FROM {source.path}{order}"
+        session.run(f"INSERT INTO {table.path} ({session.listed(picks)}) {rows}")
+        return
+    with spooled(
+        fetched(session, f"SELECT {session.listed(c.name for c in wanted)} FROM {source.path}{order}", wanted)
+    ) as read:
+        for records in read():
+            changes.insert(Batch(records, {}))
