@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, o
 from dataflow.records.batches import as_record, cut
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
+
+_SLICE = 1000
 
 
 def divide(source: Snapshot, workers: int, run_all: RunAll, folder: Path) -> list[Part]:
@@ -68,9 +71,16 @@ def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Ite
             earlier = held.get(key)
             held[key] = record if earlier is None else combine(earlier, record)
         if len(held) > most:
-            yield list(held), list(held.values())
-            held = {}
-    yield list(held), list(held.values())
+            yield from _drained(held)
+    yield from _drained(held)
+
+
+def _drained(held: dict[Hashable, Record]) -> Iterator[Keyed]:
+    """In slices, since the reader keeps its last batch alive while `held` fills again."""
+    keys, records = iter(held), iter(held.values())
+    while some := list(islice(keys, _SLICE)):
+        yield some, list(islice(records, _SLICE))
+    held.clear()
 
 
 def _groups(shape: PerKey, batches: Iterable[Keyed]) -> Iterator[Record]:

@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Hashable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import cache
 from math import inf
 from typing import Any
 from uuid import UUID
@@ -79,7 +80,7 @@ def as_read_back(value: Any) -> Any:
 
 def key_of(value: Any) -> Hashable:
     """A hashable stand-in, equal exactly for equal values: 1 equals 1.0, but not "1" or True."""
-    if type(value) in _OWN_KEY:
+    if type(value) in _OWN_KEY or (type(value) is datetime and value.tzinfo is UTC):
         return value
     value = from_numpy(value)
     if isinstance(value, bool):
@@ -115,15 +116,19 @@ def digest_of(value: Any) -> bytes:
 
 def rank(value: Any) -> tuple[Any, ...]:
     """What sorts any values as MongoDB does: null, numbers, text, dicts, lists, bytes, ids, booleans, datetimes."""
-    kind = family(type(value))
-    place = _ORDER.index(kind) if kind in _ORDER else len(_ORDER)
+    place = _place(value.__class__)
     if isinstance(value, dict):
-        return place, tuple((name, rank(item)) for name, item in value.items())
+        return place, tuple((_place(item.__class__), name, rank(item)) for name, item in value.items())
     if isinstance(value, list):
         return place, tuple(map(rank, value))
     if value is None or value != value:  # NaN comes before every number
         return (place,)
     return place, key_of(value)
+
+
+@cache
+def _place(kind: Any) -> int:
+    return _ORDER.index(family(kind)) if family(kind) in _ORDER else len(_ORDER)
 
 
 def show(value: Any) -> str:
