@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import os
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.ERROR if arguments.quiet else logging.DEBUG if arguments.verbose else logging.INFO)
     log.propagate = False  # a file of definitions may set up logging of its own
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # cron's locale may be ASCII, which cannot spell every record
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         if arguments.folder:
             _enter(arguments.folder)
