@@ -14,14 +14,14 @@ from dataflow.errors import DataError, UsageError
 from dataflow.records.values import show
 from dataflow.stores.mongodb import codec
 
-_SHORTEST_SECRET = 8  # a shorter one could be an ordinary word
+SHORTEST_SECRET = 8  # a shorter one could be an ordinary word
 log = logging.getLogger("dataflow")
 
 
 def as_stored(node: Document) -> Document:
     """The document as the catalog will give it back, so that it compares equal to itself after a reload."""
     options = _options(node)
-    secrets = [secret for secret in settings.project().secrets() if len(secret) >= _SHORTEST_SECRET]
+    secrets = [secret for secret in settings.project().secrets() if len(secret) >= SHORTEST_SECRET]
     for name, value in options.items():
         if any(repr(secret)[1:-1] in repr(value) for secret in secrets):
             raise UsageError(
