@@ -15,6 +15,7 @@ from dataflow.errors import (
     ServerError,
     UsageError,
 )
+from dataflow.nodes.archive import dump, restore
 from dataflow.nodes.compute import ComputeNode, GroupNode, RecordNode
 from dataflow.nodes.computing import compute, plan
 from dataflow.nodes.data import DataNode
@@ -78,9 +79,11 @@ __all__ = [
     "compute_node",
     "connect",
     "data_node",
+    "dump",
     "node",
     "on",
     "plan",
     "query",
+    "restore",
     "secret",
 ]  # fmt: skip

@@ -63,6 +63,11 @@ def parser() -> ArgumentParser:
     add = command("export", data.export_file, "revenue revenue.csv")
     add("node")
     add("file")
+    add = command("dump", data.dump, "revenue revenue.zip")
+    add("node")
+    add("file")
+    add("--no-data", action="store_true", help="only the definitions")
+    command("restore", data.restore, "revenue.zip")("file")
 
     add = command("runs", inspecting.runs, "-n 5", json=True)
     add("-n", "--limit", type=_count, default=20, metavar="N", help="how many (default: 20)")

@@ -1,4 +1,4 @@
-"""The commands `head`, `query`, `import`, `export` and `rm`."""
+"""The commands `head`, `query`, `import`, `export`, `dump`, `restore` and `rm`."""
 
 from __future__ import annotations
 
@@ -71,6 +71,17 @@ def import_file(arguments: Namespace) -> None:
 def export_file(arguments: Namespace) -> None:
     """Write a node's records to a file, in the format of its suffix."""
     log.info("exported %s records to %s", f"{find(arguments.node).export_file(arguments.file):,}", arguments.file)
+
+
+def dump(arguments: Namespace) -> None:
+    """Write a node, its ancestors and their data to one archive."""
+    nodes = dataflow.dump(find(arguments.node), arguments.file, data=not arguments.no_data)
+    log.info("dumped %d node(s) to %s", nodes, arguments.file)
+
+
+def restore(arguments: Namespace) -> None:
+    """Create an archive's nodes, with their data. It overwrites nothing, and runs none of their code."""
+    log.info("restored %d node(s) from %s", len(dataflow.restore(arguments.file)), arguments.file)
 
 
 def rm(arguments: Namespace) -> None:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 Cells = Any  # an Arrow array of strings, with no nulls
 
 
 def from_rows(rows: Sequence[Sequence[str]]) -> list[Cells]:
-    import pyarrow as pa
-
-    return [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+    return [_from_bytes(list(map(str.encode, column))) for column in zip(*rows, strict=True)]
 
 
 def from_regular_lines(lines: list[str], separator: str, width: int) -> list[Cells] | None:
@@ -25,7 +25,7 @@ def from_regular_lines(lines: list[str], separator: str, width: int) -> list[Cel
         return None
     mark = rf"\x{ord(separator):02x}"
     quoted = rf'(?:(?:"(?:[^"\r\n]|"")*"|[^"\r\n{mark}]*)(?:[\r\n{mark}]|$))*'
-    if b'"' in data and not matching(pa.array([data], pa.string()), quoted).true_count:
+    if b'"' in data and not matching(_from_bytes([data]), quoted).true_count:
         return None
     names = list(map(str, range(width)))
     try:
@@ -40,6 +40,14 @@ def from_regular_lines(lines: list[str], separator: str, width: int) -> list[Cel
     columns = [column.combine_chunks() for column in table.columns]
     filled = (pc.match_substring_regex(column, r"[^\pZ\pC]").true_count for column in columns)
     return columns if len(lines) in filled else None
+
+
+def _from_bytes(cells: list[bytes]) -> Cells:
+    """`pyarrow.array` would import pandas, which takes longer than most files do."""
+    import pyarrow as pa
+
+    offsets = array("i", accumulate(map(len, cells), initial=0))
+    return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(b"".join(cells)))
 
 
 def matching(cells: Cells, pattern: str) -> Any:

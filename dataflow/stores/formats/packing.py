@@ -23,7 +23,7 @@ MAX_UNPACKED_BYTES = 2**30
 MAX_PACKING_RATIO = 200
 _BEST_DEFLATE_RATIO = 1032
 _USUAL_RATIO = 10
-_DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
+DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def unpacked_name(path: Path) -> str:
@@ -42,7 +42,7 @@ class Source:
         self.name = unpacked_name(path)
         self._packing = path.suffix.lower()
         size = path.stat().st_size
-        limit = max(MAX_UNPACKED_BYTES, size * MAX_PACKING_RATIO)
+        limit = _unpacked_limit(path)
         unpacked = 0
         try:
             if self._packing == ".zip":
@@ -56,8 +56,7 @@ class Source:
                         unpacked += len(block)
         except (DataError, UsageError) as error:
             raise type(error)(f"{path}: {error}") from error.__cause__
-        if unpacked > limit:
-            raise DataError(f"{path} unpacks to more than {limit:,} bytes. If you trust it, unpack it first.")
+        check_unpacked(path, unpacked)
         self.size = unpacked or (size * _USUAL_RATIO if self._packing == ".gz" else size)  # unpacked; an estimate
 
     @contextmanager
@@ -76,7 +75,7 @@ class Source:
 def _reading() -> Iterator[None]:
     try:
         yield
-    except _DAMAGED as error:
+    except DAMAGED as error:
         raise DataError(f"it cannot be unpacked ({error}). Fetch it again, or correct its suffix.") from error
     except OSError as error:
         raise UsageError(f"it cannot be read: {error.strerror or error}.") from error
@@ -88,14 +87,34 @@ def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     if len(files) != 1:
         names = [file.filename for file in files[:5]]
         raise DataError(f"the archive holds {len(files)} files {names}, not one. Unpack it and import each file.")
-    if files[0].flag_bits & 1 or files[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise DataError("the archive is encrypted, or packed by another method than deflate. Unpack it first.")
+    check_member(files[0])
     return files[0]
+
+
+def check_member(member: zipfile.ZipInfo) -> None:
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise DataError("the archive is encrypted, or packed by another method than deflate. Unpack it first.")
+
+
+def check_unpacked(path: Path, size: int) -> None:
+    if size > (limit := _unpacked_limit(path)):
+        raise DataError(f"{path} unpacks to more than {limit:,} bytes. If you trust it, unpack it first.")
+
+
+def _unpacked_limit(path: Path) -> int:
+    return max(MAX_UNPACKED_BYTES, path.stat().st_size * MAX_PACKING_RATIO)
 
 
 @contextmanager
 def publish(path: Path) -> Iterator[IO[bytes]]:
     """A stream whose bytes, packed as the suffix says, become the file only if the block succeeds."""
+    with replacing(path) as file, _packed(file, path) as stream:
+        yield stream
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """The same, with no packing."""
     target = Path(os.path.realpath(path))  # a link keeps pointing at the file
     if os.path.exists(target) and not target.is_file():
         raise UsageError(f"{path} is not a regular file. Give the path of a file.")
@@ -109,8 +128,7 @@ def publish(path: Path) -> Iterator[IO[bytes]]:
             with file:
                 if target.exists():
                     shutil.copymode(target, aside)
-                with _packed(file, path) as stream:
-                    yield stream
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             aside.replace(target)

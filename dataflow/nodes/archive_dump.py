@@ -1,0 +1,99 @@
+"""Writes a node, its ancestors and their data to an archive."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from dataflow.catalog import reads, writes
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.catalog.datasets import open_dataset
+from dataflow.catalog.definitions import subject
+from dataflow.code.secrets import known_secrets, leak
+from dataflow.engine.graph import Graph
+from dataflow.errors import UsageError, about
+from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_line, is_for_data, project_folder, record_line
+from dataflow.nodes.computing import opened
+from dataflow.nodes.file import FileNode
+from dataflow.nodes.node import from_document
+from dataflow.nodes.saving import SHORTEST_SECRET
+from dataflow.stores.dataset import Snapshot
+from dataflow.stores.files.matches import matches, root_of
+from dataflow.stores.files.snapshot import FileSnapshot
+from dataflow.stores.formats.packing import replacing
+
+_KEPT = ("_id", "_cls", "_type", "_code")  # a restore works the other entries out again
+
+
+def write_archive(node: Any, path: Path, data: bool) -> int:
+    with (
+        opened([node]) as (catalog, graph, [wanted]),
+        replacing(path) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        entries = []
+        for at, each in enumerate(_with_ancestors(graph, wanted)):
+            with about(subject(each)):
+                entry = {"node": {name: value for name, value in each.items() if name[0] != "_" or name in _KEPT}}
+                if isinstance(from_document(each), FileNode):
+                    entry |= _dump_files(archive, at, entry["node"], data, bool(graph.producer(each)))
+                elif data and "_location" in each:
+                    entry |= _dump_records(archive, at, catalog, each, graph.producer(each))
+                _refuse_secrets(entry)
+            entries.append(entry)
+        archive.writestr(MANIFEST, as_line({"format": FORMAT, "project": str(project_folder()), "nodes": entries}))
+    return len(entries)
+
+
+def _with_ancestors(graph: Graph, node: Document) -> list[Document]:
+    computed = graph.with_ancestors(filter(None, [graph.producer(node)]))
+    around = [node, *(other for each in computed for other in graph.dependencies(each)), *computed]
+    return [*{data["_id"]: data for data in map(graph.target, around) if data}.values(), *computed]
+
+
+def _dump_records(
+    archive: zipfile.ZipFile, at: int, catalog: Catalog, node: Document, producer: Document | None
+) -> Document:
+    def write(snapshot: Snapshot) -> Document:
+        with archive.open(f"{at}/{RECORDS}", "w", force_zip64=True) as member:
+            for batch in snapshot.scan():
+                member.write(b"".join(map(record_line, batch)))
+        return {"records": True}
+
+    if not open_dataset(catalog, node).exists():
+        return {}
+    if not producer:
+        return write(reads.snapshot(catalog, node))
+    with writes.writing(catalog, node) as (lease, dataset):  # the producer's `state` must describe these very records
+        memory = lease.state.get("memory") if lease.state.get("producer") == producer["_id"] else None
+        return write(dataset.snapshot()) | {"memory": memory}
+
+
+def _dump_files(archive: zipfile.ZipFile, at: int, node: Document, data: bool, is_target: bool) -> Document:
+    """Makes the node's path relative to the project. A file from elsewhere gets a folder in the project."""
+    root = root_of(node["path"])
+    folder = Path(os.path.relpath(root.resolve(), project_folder()))
+    if folder.parts and not is_for_data(folder):
+        if not data and not is_target:
+            return {}
+        folder = Path("restored", str(node["_id"]))
+    files = FileSnapshot.take(matches(node["path"]), {}, None, {}).files if data else []
+    node["path"] = str(folder / Path(node["path"]).relative_to(root))
+    for number, file in enumerate(files):
+        if not is_for_data(folder / file.name):
+            raise UsageError(f"an archive carries no code, settings or hidden files: {file.path}. Pass --no-data.")
+        with file.path.open("rb") as source, archive.open(f"{at}/{number}", "w", force_zip64=True) as member:
+            shutil.copyfileobj(source, member)
+        file.confirm_unchanged()
+    return {"files": [str(folder / file.name) for file in files]}
+
+
+def _refuse_secrets(entry: Document) -> None:
+    """A value may have become a secret since the node was defined, and `state` holds whatever the code put there."""
+    secrets = {value: where for value, where in known_secrets().items() if len(value) >= SHORTEST_SECRET}
+    if where := leak(pickle.dumps(entry), secrets):
+        raise UsageError(f"its options, code or `state` hold {where}. Read that with dataflow.secret() instead.")
