@@ -54,12 +54,12 @@ def mysql_server(durable=False):
             yield url
 
 
-def engine(url, database=None):
+def engine(url, database=None, isolation_level="AUTOCOMMIT"):
     """Another program's way into the server, with every statement committed at once."""
     address = sqlalchemy.make_url(url)
     driver = _DRIVERS.get(address.get_backend_name(), "mysql+pymysql")
     address = address.set(drivername=driver, database=database or address.database)
-    return sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT")
+    return sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool, isolation_level=isolation_level)
 
 
 def execute(url, database, *statements):

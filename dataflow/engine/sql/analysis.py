@@ -11,7 +11,6 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
-from sqlglot.tokens import TokenType
 
 from dataflow.errors import UsageError
 
@@ -96,7 +95,7 @@ def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
     """The query as written, with one of `sources` in the place of each of its tables, ready to put in brackets."""
     analysis = analyse(query, engine)
     tokens = sqlglot.tokenize(query, _DIALECTS[engine])
-    text = query[: max(token.end for token in tokens if token.token_type != TokenType.SEMICOLON) + 1]
+    text = query[: max(token.end for token in tokens if token.token_type.name != "SEMICOLON") + 1]
     for start, stop, table, alias in reversed(analysis.mentions):
         text = f"{text[:start]} {sources[analysis.tables.index(table)]}{alias}{text[stop:]}"
     return text.lstrip("; \t\r\n")

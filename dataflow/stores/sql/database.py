@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 
 import xxhash
 from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, PendingRollbackError
 
 from dataflow.errors import DataChanged, DataError, DataflowError, ServerError, UsageError
 from dataflow.settings import redact
@@ -88,7 +88,7 @@ class SqlDatabase(Database):
                 server.create_database(self.name)
 
     def connect(self, database: str | None = None) -> Session:
-        """A session that the caller must end. The `database` "" is the one that the URL leads to."""
+        """A session that the caller must end. The `database` "" is any other on the server."""
         dialect = self.session_type
         try:
             url = make_url(self.url)
@@ -99,6 +99,8 @@ class SqlDatabase(Database):
                 f"a {dialect.title} URL looks like {dialect.schemes[0]}://user:password@host/database, with any @ in "
                 "the password written as %40. Check the setting."
             )
+        if database == "" and url.database == self.name:
+            url = url._replace(database=None)
         address = dialect.address(url.set(drivername=dialect.driver), self.name if database is None else database)
         with self.errors():
             return dialect(_engine(dialect, address, os.getpid()).connect(), self.name)
@@ -118,6 +120,8 @@ class SqlDatabase(Database):
     def errors(self, instead: tuple[type[DataflowError], str] | None = None) -> Iterator[None]:
         try:
             yield
+        except PendingRollbackError:
+            raise ServerError(f"the connection to {self.session_type.title} was lost. Try again.") from None
         except (DBAPIError, self.session_type.driver_error) as error:
             fault, words = self.session_type.diagnose(getattr(error, "orig", error))
             kind, message = instead if instead and fault != "unreachable" else _ERRORS[fault]
@@ -143,5 +147,5 @@ def _engine(dialect: type[Session], address: URL, process: int) -> Engine:
         address, connect_args=options, isolation_level="AUTOCOMMIT", pool_pre_ping=True, max_overflow=-1
     )
     event.listen(engine, "connect", lambda raw, _: dialect.prepare(raw))
-    atexit.register(lambda: os.getpid() == process and engine.dispose())
+    atexit.register(lambda: engine.dispose(close=os.getpid() == process))
     return engine

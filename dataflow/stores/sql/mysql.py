@@ -231,7 +231,8 @@ class MysqlSession(Session):
                         self.raw._result.unbuffered_active = False
 
     def checksum(self, table: Table, names: Iterable[str]) -> str:
-        values = "".join(f", QUOTE(CAST({self.selected(table.with_id[name])} AS BINARY))" for name in names)
+        cells = [f"CAST({self.selected(table.with_id[name])} AS BINARY)" for name in names]
+        values = "".join(f", IFNULL(LENGTH({cell}), '-'), {cell}" for cell in cells)
         digest = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', ''{values}), 256), 15), 16, 10) AS UNSIGNED)"
         return str(self.value(f"SELECT SUM({digest}) FROM {table.path}"))
 

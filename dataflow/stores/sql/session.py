@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import URL, Connection, CursorResult
+from sqlalchemy import URL, Connection
 
 from dataflow.errors import DataError
 from dataflow.records.extended_json import to_json
@@ -55,7 +55,7 @@ class Session(ABC):
         self.connection, self.database = connection, database
         self.raw: Any = connection.connection.driver_connection
 
-    def run(self, statement: str) -> CursorResult[Any]:
+    def run(self, statement: str) -> Any:
         return self.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
     def value(self, query: str) -> Any:
