@@ -5,12 +5,14 @@ from __future__ import annotations
 import heapq
 import os
 import pickle
-import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice, pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
@@ -59,7 +61,12 @@ class EvaluatedSnapshot(Snapshot):
         return Page(records[:size], f"{identity}-{offset + size}" if len(records) > size else None)
 
     def split(self, parts: int) -> list[Snapshot]:
-        return [self] if parts < 2 else Spooled.of(self.scan()).split(parts)
+        return [self] if parts < 2 else self._spooled.split(parts)
+
+    @cached_property
+    def _spooled(self) -> Spooled:
+        """Kept, so that the parts stay readable in other processes for as long as this snapshot lives."""
+        return Spooled.of(self.scan())
 
 
 class WholeDataset(Dataset):
@@ -105,11 +112,24 @@ class Scratch:
     """A file that lasts as long as this object does in the process that made it. A worker only borrows it."""
 
     def __init__(self) -> None:
+        import fcntl  # which Windows lacks
+
         parent = settings.project().home / "spill"  # /tmp may be memory
         parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder, owner = tempfile.mkdtemp(prefix="records-", dir=parent), os.getpid()
-        self.path = os.path.join(folder, "batches")
-        weakref.finalize(self, lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
+        for other in parent.glob("records-*"):  # a lock ends with its process, so a free one was left by a kill
+            with suppress(OSError), other.open("rb") as file:
+                if os.fstat(file.fileno()).st_size:  # an empty one may be about to be locked
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    other.unlink()
+        descriptor, self.path = tempfile.mkstemp(prefix="records-", dir=parent)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        weakref.finalize(self, _release, descriptor, Path(self.path), os.getpid())
+
+
+def _release(descriptor: int, path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        path.unlink(missing_ok=True)
+    os.close(descriptor)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from dataflow.stores.formats.formulas import unguard
 
 # Missing only in a column with a declared type. Elsewhere NA may well be Namibia.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-"})
+_WORTH_SIFTING = 100  # cells; Arrow compiles its patterns on each call
 _BOOLEANS = {"true": True, "false": False}
 _DECLARED_BOOLEANS = {**_BOOLEANS, "t": True, "f": False, "yes": True, "no": False, "1": True, "0": False}
 _is_code = re.compile(r"\+?[0-9]+").fullmatch
@@ -114,7 +115,8 @@ class Column:
         if not self._readings:
             self.empty = self.empty and not any(cells.to_pylist())
             return
-        unusual = [cells] if self.empty else [reading.unusual(cells) for reading in self._readings]
+        few = self.empty or len(cells) < _WORTH_SIFTING
+        unusual = [cells] if few else [reading.unusual(cells) for reading in self._readings]
         self._fitted += len(cells) - max(map(len, unusual))
         written = {cell for some in unusual for cell in some.unique().to_pylist()}
         distinct = frozenset(map(str.strip, written)) - self._missing

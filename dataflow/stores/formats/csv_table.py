@@ -67,7 +67,8 @@ class Table:
         with closing(self._pieces()) as pieces:
             header = next(pieces, [])
             yield from self._any_rows(header, pieces, skip_first=True)
-            while lines := list(chain.from_iterable(islice(pieces, _BATCH_PIECES))):
+            count = _BATCH_PIECES * min(1 + len(self.names) // 50, 8)  # each column of a batch has a fixed cost
+            while lines := list(chain.from_iterable(islice(pieces, count))):
                 if not self._padded and (cells := from_regular_lines(lines, self.separator, len(self.names))):
                     self._line += len(lines)
                     yield range(self._line - len(lines), self._line), cells

@@ -13,7 +13,7 @@ from dataflow.errors import DataError
 from dataflow.records.values import Record, as_read_back
 from dataflow.stores.formats.packing import Batches, Source
 
-_ROW_GROUP_BYTES = 32_000_000
+_ROW_GROUP_BYTES = 16_000_000
 _BYTES_PER_VALUE = 10  # a dictionary can encode a column in next to nothing
 
 

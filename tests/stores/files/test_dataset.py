@@ -50,6 +50,14 @@ def test_a_sort_through_disk_is_stable_and_cleans_up(tmp_path, monkeypatch, limi
     assert not list((tmp_path / "home" / "spill").iterdir())
 
 
+def test_what_a_killed_process_spooled_is_removed_and_a_live_spool_is_not(tmp_path):
+    live = evaluated.Spooled.of([[{"n": 1}]])
+    left = tmp_path / "home" / "spill" / "records-left"
+    left.write_text("x")
+    evaluated.Spooled.of([])
+    assert (left.exists(), records_of(live.scan())) == (False, [{"n": 1}])
+
+
 @pytest.mark.parametrize("parts", [2, 3, 5])
 def test_parts_hold_each_record_once_in_order(tmp_path, parts):
     records = [{"n": n} for n in range(300)]

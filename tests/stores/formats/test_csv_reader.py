@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataflow.errors import DataError, UsageError
-from dataflow.stores.formats import csv_table, text
+from dataflow.stores.formats import csv_columns, csv_table, text
 from dataflow.stores.formats.files import read_records
 
 CLEAN = [{"id": 1, "name": "Ann, Jr", "price": 1.5}, {"id": 2, "name": None, "price": 20.25}]
@@ -22,6 +22,7 @@ def column(request, load, monkeypatch):
     """Reads cells as a column. How they fall into batches must make no difference."""
     monkeypatch.setattr(text, "_BLOCK", request.param)
     monkeypatch.setattr(csv_table, "_BATCH_PIECES", 1)
+    monkeypatch.setattr(csv_columns, "_WORTH_SIFTING", 0)
 
     def column(cells, separator=",", **options):
         content = f"n{separator}v\n" + "".join(f'1{separator}"{cell}"\n' for cell in cells)
@@ -247,6 +248,7 @@ def test_the_quick_path_for_regular_lines_changes_no_result(tmp_path_factory, ro
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "_BLOCK", 4)
         patch.setattr(csv_table, "_BATCH_PIECES", 2)
+        patch.setattr(csv_columns, "_WORTH_SIFTING", 0)
         assert outcome() == in_one_batch
 
 
