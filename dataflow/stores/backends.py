@@ -11,8 +11,8 @@ BACKENDS = {
     "file": "dataflow.stores.files.dataset:Files",
     "runtime": "dataflow.nodes.runtime:RuntimeDatabase",
     "mongodb": "dataflow.stores.mongodb.database:MongoDatabase",
-    "postgresql": "dataflow.stores.sql.postgresql:PostgresDatabase",
-    "mysql": "dataflow.stores.sql.mysql:MysqlDatabase",
+    "postgresql": "dataflow.stores.sql.postgresql.database:PostgresDatabase",
+    "mysql": "dataflow.stores.sql.mysql.database:MysqlDatabase",
 }
 
 

@@ -66,14 +66,14 @@ class Changes:
         return rows
 
     def _among(self, row_key: Sequence[Column], records: list[Record]) -> str:
-        def term(each: Column) -> str:
-            return self.session.exact(each) if each.kind.name == "json" else self.session.quote(each.name)
-
         def literal(value: Any, each: Column) -> str:
             return self.session.literal(value, each.kind.name)
 
         rows = (", ".join(literal(record[each.name], each) for each in row_key) for record in records)
-        return f"({', '.join(map(term, row_key))}) IN (({'), ('.join(rows)}))"
+        return f"({', '.join(map(self._term, row_key))}) IN (({'), ('.join(rows)}))"
+
+    def _term(self, key: Column, table: str = "") -> str:
+        return self.session.exact(key, table) if key.kind.name == "json" else table + self.session.quote(key.name)
 
     def _row_key(self) -> list[Column]:
         if row_key := self.session.row_key(self.table):
@@ -99,10 +99,9 @@ class Changes:
             *(f"{session.quote(c.name)} AS {session.quote(n)}" for n, c in places.items()),
         ]
 
-        def term(each: Column, table: str) -> str:
-            return session.exact(each, table) if each.kind.name == "json" else table + session.quote(each.name)
-
-        match = " AND ".join(f"{term(c, 't.')} = {term(c._replace(name=n), 'n.')}" for n, c in places.items())
+        match = " AND ".join(
+            f"{self._term(c, 't.')} = {self._term(c._replace(name=n), 'n.')}" for n, c in places.items()
+        )
         with self._loaded(", ".join(picks), batch, layout) as loaded:
             self._confirm(session.update(self.table.path, loaded, match, names), batch.records)
 
@@ -119,16 +118,12 @@ class Changes:
     def _refuse_rounding(self, batch: Batch, layout: Layout) -> None:
         """Types that dataflow did not choose may round or convert in silence, so the values are tried on them."""
         session = self.session
-        doubtful = [
-            each
-            for each in map(self.table.columns.__getitem__, layout)
-            if each.type != session.column(each.name, layout[each.name]).type
-            and not (
-                self.table.ours
-                and each.kind.name in session.types
-                and session.column(each.name, each.kind) == each._replace(comparable=True)
-            )
-        ]
+
+        def is_safe(each: Column) -> bool:
+            chosen = each.kind if self.table.ours and each.kind.name in session.types else layout[each.name]
+            return each.type == session.column(each.name, chosen).type
+
+        doubtful = [self.table.columns[name] for name in layout if not is_safe(self.table.columns[name])]
         if not doubtful:
             return
         numbered = Batch([record | {_PLACE: n} for n, record in enumerate(batch.records)], {})

@@ -19,6 +19,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, PendingRollbackError
 from dataflow.errors import DataChanged, DataError, DataflowError, ServerError, UsageError
 from dataflow.settings import redact
 from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, Database, Dataset, Index
+from dataflow.stores.sql.driver import Driver
 from dataflow.stores.sql.session import Session, split_name
 from dataflow.stores.sql.tables import Table
 
@@ -36,6 +37,7 @@ _ERRORS: dict[str | None, tuple[type[DataflowError], str]] = {
 
 
 class SqlDatabase(Database):
+    driver: ClassVar[type[Driver]]
     session_type: ClassVar[type[Session]]
 
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> Dataset:
@@ -89,21 +91,21 @@ class SqlDatabase(Database):
 
     def connect(self, database: str | None = None) -> Session:
         """A session that the caller must end. The `database` "" is any other on the server."""
-        dialect = self.session_type
+        dialect, driver = self.session_type, self.driver
         try:
             url = make_url(self.url)
         except (ArgumentError, ValueError):
             url = None
-        if url is None or url.get_backend_name() not in dialect.schemes or "@" in (url.host or ""):
+        if url is None or url.get_backend_name() not in driver.schemes or "@" in (url.host or ""):
             raise UsageError(
-                f"a {dialect.title} URL looks like {dialect.schemes[0]}://user:password@host/database, with any @ in "
+                f"a {dialect.title} URL looks like {driver.schemes[0]}://user:password@host/database, with any @ in "
                 "the password written as %40. Check the setting."
             )
         if database == "" and url.database == self.name:
             url = url._replace(database=None)
-        address = dialect.address(url.set(drivername=dialect.driver), self.name if database is None else database)
+        address = driver.address(url.set(drivername=driver.name), self.name if database is None else database)
         with self.errors():
-            return dialect(_engine(dialect, address, os.getpid()).connect(), self.name)
+            return dialect(_engine(driver, address, os.getpid()).connect(), self.name)
 
     @contextmanager
     def session(self, database: str | None = None) -> Iterator[Session]:
@@ -122,16 +124,17 @@ class SqlDatabase(Database):
             yield
         except PendingRollbackError:
             raise ServerError(f"the connection to {self.session_type.title} was lost. Try again.") from None
-        except (DBAPIError, self.session_type.driver_error) as error:
-            fault, words = self.session_type.diagnose(getattr(error, "orig", error))
+        except (DBAPIError, self.driver.error) as error:
+            fault, words = self.driver.diagnose(getattr(error, "orig", error))
             kind, message = instead if instead and fault != "unreachable" else _ERRORS[fault]
             words = redact(" ".join(words.split("\n\t")[0].split())).rstrip(".")
             raise kind(message.format(title=self.session_type.title, words=words)) from None
 
 
-def version_of(session: Session, table: Table) -> str:
+def version_of(session: Session, table: Table, made_rows: int | None = None) -> str:
     columns = [column[:2] for column in table.columns.values()]
-    return f"{table.identity}/{xxhash.xxh3_128_hexdigest(f'{columns} {session.mark(table)}'.encode())}"
+    digest = xxhash.xxh3_128_hexdigest(f"{columns} {session.mark(table, made_rows)}".encode())
+    return f"{table.identity}/{digest}"
 
 
 def beside(name: str, own: str) -> str:
@@ -140,12 +143,12 @@ def beside(name: str, own: str) -> str:
 
 
 @cache
-def _engine(dialect: type[Session], address: URL, process: int) -> Engine:
+def _engine(driver: type[Driver], address: URL, process: int) -> Engine:
     """One pool for each process, since connections must not cross a fork."""
-    options = {name: value for name, value in dialect.connect_options.items() if name not in address.query}
+    options = {name: value for name, value in driver.options.items() if name not in address.query}
     engine = create_engine(
         address, connect_args=options, isolation_level="AUTOCOMMIT", pool_pre_ping=True, max_overflow=-1
     )
-    event.listen(engine, "connect", lambda raw, _: dialect.prepare(raw))
+    event.listen(engine, "connect", lambda raw, _: driver.prepare(raw))
     atexit.register(lambda: engine.dispose(close=os.getpid() == process))
     return engine

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import threading
 import weakref
@@ -62,7 +63,7 @@ class Pin:
         self._token: str | None = None
         self._held: Session | None = database.connect()
         self._free = threading.Lock()
-        weakref.finalize(self, _end, database, self._held, self._free)
+        weakref.finalize(self, _end, self._held, self._free, os.getpid())
         with database.errors():
             self._held.run(self._held.begin_snapshot)
             self._held.run("SELECT 1")  # from which the version counts
@@ -103,7 +104,7 @@ class Pin:
         return session
 
 
-def _end(database: SqlDatabase, session: Session, free: threading.Lock) -> None:
-    if free.acquire(blocking=False):  # or the program is ending during a read
+def _end(session: Session, free: threading.Lock, owner: int) -> None:
+    if os.getpid() == owner and free.acquire(blocking=False):  # it is taken if the program ends during a read
         with suppress(Exception), session.connection:
             session.run("ROLLBACK")

@@ -15,17 +15,15 @@ import xxhash
 
 from dataflow.errors import DataChanged, DataError
 from dataflow.stores.dataset import MISSING, Batches, Snapshot, Staging, Written
-from dataflow.stores.spool import spooled
 from dataflow.stores.sql import columns, indexes
-from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import TAKEN_OVER, version_of
 from dataflow.stores.sql.dataset import SqlDataset
-from dataflow.stores.sql.kinds import NULL, Batch, Layout, declared_layout, merged
+from dataflow.stores.sql.in_place import replace_rows
+from dataflow.stores.sql.kinds import NULL, Layout, declared_layout, merged
 from dataflow.stores.sql.lines import MIXED_IDS, checked, lines_of
-from dataflow.stores.sql.reading import fetched
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
-from dataflow.stores.sql.tables import ID, Column, Table
+from dataflow.stores.sql.tables import ID, Table
 
 _IDS_PER_PART = 2**36
 
@@ -38,6 +36,7 @@ class SqlStaging(Staging):
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     _name: str | None = None  # of the table that has all the rows
     _layout: Layout | None = None
+    _made_rows: int | None = None  # by a query
     _in_place = False
 
     @property
@@ -111,8 +110,8 @@ class SqlStaging(Staging):
         with self.dataset.writer() as session:
             new = columns.current(session, self._name or "")
             if self._in_place:
-                return self._copy(session, new)
-            version = version_of(session, new)  # while no other program can write to it
+                return replace_rows(self.dataset, session, new, self._layout)
+            version = version_of(session, new, self._made_rows)  # while no other program can write to it
             session.run("BEGIN")
             if old := replace and session.describe(name):
                 session.exclude_writers(old)
@@ -142,7 +141,7 @@ class SqlStaging(Staging):
             return self._name
         noted = [each for part in written for each in (part.notes or {}).items()]
         if noted and noted[0][1] is None:
-            self._name = noted[0][0]
+            self._name, self._made_rows = noted[0][0], written[0].rows
             return noted[0][0]
         if len({ID in layout for _, layout in noted}) > 1:
             raise DataError(f"some records have an `_id` and others do not: {MIXED_IDS}.")
@@ -163,39 +162,3 @@ class SqlStaging(Staging):
                 raise DataChanged(TAKEN_OVER)
         self._name, self._layout = name, layout
         return name
-
-    def _copy(self, session: Session, new: Table) -> str:
-        """Replaces the rows and keeps the table, with the views, grants and constraints that are on it."""
-        name, kinds = self.dataset.name, self._layout or {}
-        wanted = [each._replace(kind=kinds.get(each.name, each.kind)) for each in new.columns.values()]
-        filled = session.has_rows(new.path)
-        old = columns.current(session, name)
-        vanished = [each for each in old.columns if each not in new.columns and each != ID and filled and old.ours]
-        with self.dataset.fitted(session, wanted if filled else None, emptied=True) as changes:
-            if session.transactional_ddl:
-                columns.drop(session, old, vanished, self.dataset.indexes)
-            if filled:
-                _copy_rows(changes, new, [each for each in wanted if each.kind != NULL])
-            kept = {n: each for n, each in changes.table.columns.items() if n not in vanished}
-            version = version_of(session, changes.table._replace(columns=kept))
-        if not session.transactional_ddl:
-            columns.drop(session, old, vanished, self.dataset.indexes)
-        session.run(f"DROP TABLE {new.path}")
-        return version
-
-
-def _copy_rows(changes: Changes, source: Table, wanted: list[Column]) -> None:
-    session, table = changes.session, changes.table
-    order = f" ORDER BY {ID}" * source.made_ids
-    if table.ours or all(table.columns[each.name].type == each.type for each in wanted):
-        picks = {each.name: session.converted(each, table.columns[each.name].kind) for each in wanted}
-        if table.made_ids:
-            picks[ID] = ID if source.made_ids else "row_number() OVER ()"
-        rows = f"SELECT {', '.join(picks.values())} FROM {source.path}{order}"
-        session.run(f"INSERT INTO {table.path} ({session.listed(picks)}) {rows}")
-        return
-    with spooled(
-        fetched(session, f"SELECT {session.listed(c.name for c in wanted)} FROM {source.path}{order}", wanted)
-    ) as read:
-        for records in read():
-            changes.insert(Batch(records, {}))

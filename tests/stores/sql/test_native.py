@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from dataflow import DataNode, SqlQueryNode, WhereNode
+from dataflow.catalog import reads
+from dataflow.catalog.catalog import current
 from dataflow.checks import Unique
 from dataflow.errors import ComputeError, NodeNotFound, UsageError
 from dataflow.stores.sql.native import NativeQuery
@@ -75,6 +77,14 @@ def test_it_can_be_checked_and_appended(native, orders):
     with pytest.raises(ComputeError, match="id"):
         node.compute(force=True)
     assert node.all() == [{"id": 3}, {"id": 9}]
+
+
+def test_its_table_can_be_split_and_cleared_in_part(native):
+    node = native("SELECT id FROM orders")
+    node.compute()
+    parts = reads.snapshot(current(), node.data_node._stored(current())).split(2)
+    assert [[record["id"] for batch in part.scan() for record in batch] for part in parts] == [[1], [2, 3]]
+    assert (node.data_node.clear({"id": 2}), node.count(), node.is_stale()) == (1, 2, True)
 
 
 def test_an_empty_input_gives_an_empty_result(native, orders, store):

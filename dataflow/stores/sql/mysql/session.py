@@ -1,41 +1,24 @@
-"""How MySQL and MariaDB say each thing. A schema is a database there."""
+"""Tables, transactions and locks in MySQL and MariaDB. A schema is a database there."""
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from datetime import datetime
-from decimal import Decimal
 from itertools import accumulate, groupby
-from math import isfinite
 from typing import Any
 from uuid import UUID
 
 import pymysql
-from pymysql.constants import FIELD_TYPE
-from pymysql.converters import conversions
+from pymysql.constants import ER
 from pymysql.cursors import SSCursor
-from sqlalchemy import URL
 
-from dataflow.records.extended_json import to_json
 from dataflow.stores.dataset import RESERVED_PREFIX
-from dataflow.stores.sql.database import SqlDatabase
-from dataflow.stores.sql.kinds import Kind
+from dataflow.stores.sql.mysql.dialect import MysqlDialect, described_column
 from dataflow.stores.sql.session import LOCK_WAIT_SECONDS, Row, Session, split_name
 from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, MADE_ID, Column, Table, json_value
 
-_TYPES = {"boolean": "tinyint(1)", "integer": "bigint", "float": "double", "decimal": "decimal(65,{places})"}
-_TYPES |= {"string": "longtext", "binary": "longblob", "datetime": "datetime(6)", "date": "date", "null": "longtext"}
-_TYPES |= {"uuid": "char(36) COMMENT 'uuid'", "json": "json COMMENT 'json'"}  # MariaDB calls its JSON longtext
-_KINDS = {"boolean": r"(tinyint|bit)\(1\).*", "integer": r"\w*int(\(\d+\))?( .*)?", "float": "double", "bits": "bit.*"}
-_KINDS |= {"decimal": "decimal.*", "string": r"varchar.*|\w*text", "binary": r"varbinary.*|\w*blob", "date": "date"}
-_KINDS |= {"datetime": "datetime.*|timestamp.*", "json": "json", "uuid": "uuid"}
-_FAULTS = {1146: "gone", 1049: "gone", 1412: "gone", 1054: "gone", 1051: "gone", 1017: "gone", 1927: "evicted"}
-_FAULTS |= {1050: "exists", 1007: "exists", 1062: "repeat"} | dict.fromkeys([1060, 1117, 1118, 1364, 3157], "refused")
-_FAULTS |= dict.fromkeys([1045, 2002, 2003, 2006, 2013], "unreachable")
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "boolean": lambda value: {0: False, 1: True, b"\0": False, b"\1": True}.get(value, value),
     "bits": lambda value: int.from_bytes(value) if isinstance(value, bytes) else value,
@@ -44,61 +27,17 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 }
 _STATEMENT_CHARACTERS = 1_000_000
 _SORTED_BYTES = 1000  # the server sorts by only the start of longer text
-_INDEXED_CHARACTERS = 720
 _SPARE = f"{RESERVED_PREFIX}spare"
 
 
-def _moment(text: str) -> datetime | str:
-    return text if "-00" in text else datetime.fromisoformat(text + "+00:00")  # a zero date is no date
-
-
-def _whole(text: str) -> None:
-    if not -(2**63) <= int(text) < 2**64:
-        raise ValueError("integers in its JSON have 64 bits")
-
-
-class MysqlSession(Session):
-    title, schemes, driver = "MySQL", ("mysql", "mariadb"), "mysql+pymysql"
-    _readers = {FIELD_TYPE.DATETIME: _moment, FIELD_TYPE.TIMESTAMP: _moment, FIELD_TYPE.TIME: str}
-    connect_options = {"connect_timeout": 10, "charset": "utf8mb4", "conv": conversions | _readers}
-    driver_error = pymysql.Error
-    types = _TYPES
-    made_id = f"{ID} bigint AUTO_INCREMENT PRIMARY KEY COMMENT '{MADE_ID}'"
-    begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
-    transactional_ddl = False
-    null, separator, quote_mark = "NULL", ",", "`"
-    json_object, text_type, base64 = "JSON_OBJECT", "CHAR", "TO_BASE64({})"
-    name_rule = "a name has 1 to 64 characters, no emoji or NUL, and no space at its end"
-    insert_new = "INSERT IGNORE INTO {}"
-
-    @staticmethod
-    def is_name(name: str) -> bool:
-        return bool(re.fullmatch("[\1-\ud7ff\ue000-\uffff]{1,64}", name)) and not name[-1].isspace()
-
-    @staticmethod
-    def address(url: URL, database: str) -> URL:
-        return url._replace(database=None)
-
-    @staticmethod
-    def prepare(raw: Any) -> None:
-        raw.exact_collation = "utf8mb4_nopad_bin" if "MariaDB" in raw.get_server_info() else "utf8mb4_0900_bin"
-        with raw.cursor() as cursor:
-            cursor.execute(
-                "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,ONLY_FULL_GROUP_BY,NO_ENGINE_SUBSTITUTION', "
-                f"lock_wait_timeout = {LOCK_WAIT_SECONDS}, group_concat_max_len = 1073741824"
-            )
-            cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            cursor.execute("SELECT @@max_allowed_packet")
-            [raw.longest_statement] = cursor.fetchone()
-
-    @staticmethod
-    def diagnose(error: Any) -> tuple[str | None, str]:
-        refused = isinstance(error, pymysql.DataError | pymysql.IntegrityError)
-        return _FAULTS.get(error.args[0], "refused" if refused else None), str(error.args[-1])
-
+class MysqlSession(MysqlDialect, Session):
     @property
     def longest_line(self) -> int:  # type: ignore[override]
         return self.raw.longest_statement - 100_000
+
+    @property
+    def mariadb(self) -> bool:
+        return "MariaDB" in self.raw.get_server_info()
 
     def has_database(self, name: str) -> bool:
         return self.has_rows("information_schema.schemata", f"schema_name = {self.text(name)}")
@@ -115,7 +54,7 @@ class MysqlSession(Session):
             try:
                 cursor.execute(f"SHOW FULL COLUMNS FROM {path}")
             except pymysql.Error as error:
-                if self.diagnose(error)[0] == "gone":
+                if error.args[0] in (ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR):
                     return None
                 raise
             rows = [row for row in cursor if row[0] != _SPARE]
@@ -124,7 +63,7 @@ class MysqlSession(Session):
         kind, comment = self.run(f"SELECT table_type, table_comment FROM {source}").first() or ("", "")
         stored, signed = kind != "VIEW", re.match(rf"{MADE_ID} (\w+)", comment)
         made_ids = any((row[0], row[8]) == (ID, MADE_ID) for row in rows) and stored
-        columns = {row[0]: _column(row, bool(signed)) for row in rows if not (made_ids and row[0] == ID)}
+        columns = {row[0]: described_column(row, bool(signed)) for row in rows if not (made_ids and row[0] == ID)}
         key = tuple(row[0] for row in rows if row[4] == "PRI" and stored)
         return Table(path, signed[1] if signed else "other", columns, made_ids, key, bool(signed), stored, name)
 
@@ -137,7 +76,8 @@ class MysqlSession(Session):
     def create(self, name: str, body: str, exists_ok: bool = False, query: str = "") -> int:
         if not self.has_database(schema := self._place(name)[0]):
             self.create_database(schema)
-        options = f"ENGINE InnoDB COLLATE {self.raw.exact_collation} COMMENT '{MADE_ID} {secrets.token_hex(8)}'"
+        exact = "utf8mb4_nopad_bin" if self.mariadb else "utf8mb4_0900_bin"
+        options = f"ENGINE InnoDB COLLATE {exact} COMMENT '{MADE_ID} {secrets.token_hex(8)}'"
         rest = f"{options} {query}" if query else f"AUTO_INCREMENT {FIRST_ADDED_ID} {options}"
         head = f"CREATE TABLE {'IF NOT EXISTS ' * exists_ok}{self.path(name)} {body and f'({body})'}"
         return self.run(f"{head} {rest}").rowcount
@@ -153,51 +93,13 @@ class MysqlSession(Session):
         self.run(f"CREATE TEMPORARY TABLE {self.quote(_SPARE)} AS SELECT * FROM ({query}) q LIMIT 0")
         rows = self.run(f"SHOW FULL COLUMNS FROM {self.quote(_SPARE)}").all()
         self.run(f"DROP TEMPORARY TABLE {self.quote(_SPARE)}")
-        return [_column(row, True) for row in rows]
-
-    def render(self, kind: str, values: list[Any]) -> Iterable[str]:
-        if kind == "binary":
-            return [f"x'{value.hex()}'" for value in values]
-        if kind == "float" and not all(map(isfinite, values)):
-            raise ValueError("it has no NaN or infinity")
-        if kind == "decimal":
-            texts = [format(Decimal(value), "f") for value in values]
-            if not all(re.fullmatch(r"-?\d{1,35}(\.\d{1,30})?", text) for text in texts):
-                raise ValueError("a decimal has up to 35 digits before its point, and 30 after")
-            return texts
-        if kind == "json":
-            texts = list(map(to_json, values))
-            for text in filter(re.compile(r"\d{19}").search, texts):
-                json.loads(text, parse_int=_whole)
-            return self.escaped(texts)
-        return super().render(kind, values)
-
-    def escaped(self, texts: list[str]) -> Iterable[str]:
-        joined = "".join(texts).encode()
-        if b"\\" in joined or b"'" in joined:
-            texts = [text.replace("\\", "\\\\").replace("'", "''") for text in texts]
-        return [f"'{text}'" for text in texts]
-
-    def literal(self, value: Any, kind: str) -> str:
-        [text] = self.render(kind, [value])
-        return f"{text}e0" if kind == "float" and "e" not in text else text
-
-    def as_json(self, name: str, kind: str) -> str:
-        return {"boolean": f"IF({name}, 'true', 'false')", "string": f"JSON_QUOTE({name})"}.get(kind, f"CONCAT({name})")
-
-    def exact(self, column: Column, table: str = "") -> str:
-        name = table + self.quote(column.name)
-        return f"CAST({name} AS BINARY)" if column.kind.name in ("string", "json") else name
+        return [described_column(row, True) for row in rows]
 
     def sort_terms(self, table: Table, column: Column, descending: bool) -> str | None:
         name = self.exact(column)
         if column.kind.name in ("string", "binary") and self.has_rows(table.path, f"LENGTH({name}) > {_SORTED_BYTES}"):
             return None
         return name + " DESC" * descending
-
-    def selected(self, column: Column) -> str:
-        """The server prints only six digits of a FLOAT."""
-        return super().selected(column) + " + 0e0" * column.type.startswith("float")
 
     def load(self, path: str, names: Sequence[str], lines: list[str]) -> None:
         sizes = accumulate(map(len, lines))
@@ -231,8 +133,13 @@ class MysqlSession(Session):
                         self.raw._result.unbuffered_active = False
 
     def checksum(self, table: Table, names: Iterable[str]) -> str:
-        cells = [f"CAST({self.selected(table.with_id[name])} AS BINARY)" for name in names]
-        values = "".join(f", IFNULL(LENGTH({cell}), '-'), {cell}" for cell in cells)
+        def cell(column: Column) -> str:
+            name = self.selected(column)
+            if column.kind.name in ("integer", "float", "decimal", "datetime", "date"):  # which hold no comma
+                return f", IFNULL({name}, '-')"
+            return f", IFNULL(LENGTH({name}), '-'), CAST({name} AS BINARY)"
+
+        values = "".join(cell(table.with_id[name]) for name in names)
         digest = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', ''{values}), 256), 15), 16, 10) AS UNSIGNED)"
         return str(self.value(f"SELECT SUM({digest}) FROM {table.path}"))
 
@@ -265,15 +172,6 @@ class MysqlSession(Session):
         rows = self.run(f"SHOW INDEX FROM {table.path} WHERE Key_name <> 'PRIMARY'").all()
         for (name, repeats), parts in groupby(rows, lambda row: (row[2], row[1])):
             yield name, not repeats, [part[4] for part in parts]
-
-    def index_terms(self, columns: Sequence[Column]) -> str:
-        def term(column: Column) -> str:
-            name, is_long = self.quote(column.name), re.search("text|blob|json", column.type)
-            if column.kind.name == "json" and "MariaDB" not in self.raw.get_server_info():
-                return f"(SHA2({name}, 256))"
-            return f"{name}({_INDEXED_CHARACTERS // len(columns)})" if is_long else name
-
-        return ", ".join(map(term, columns))
 
     def drop_index(self, table: Table, name: str) -> None:
         self.run(f"DROP INDEX {self.quote(name)} ON {table.path}")
@@ -316,17 +214,3 @@ class MysqlSession(Session):
     def _place(self, name: str) -> tuple[str, str]:
         schema, bare = split_name(name)
         return schema or self.database, bare
-
-
-def _column(row: Row, ours: bool) -> Column:
-    name, sql_type, collation, comment = row[0], re.sub(r"(?<=bigint)\(20\)", "", row[1]), row[2], row[8]
-    kind = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, sql_type)), "other")
-    if comment in ("json", "uuid"):
-        kind, sql_type = comment, _TYPES[comment]
-    places = int(re.findall(r"\d+", sql_type)[-1]) if kind == "decimal" else 0
-    comparable = kind not in ("json", "bits", "other") and (collation or "utf8mb4").startswith("utf8mb4")
-    return Column(name, sql_type, Kind(kind, places), comparable and (ours or kind not in ("boolean", "uuid")))
-
-
-class MysqlDatabase(SqlDatabase):
-    session_type = MysqlSession

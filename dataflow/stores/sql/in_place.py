@@ -1,0 +1,56 @@
+"""Replaces a table's rows and keeps the table, with the views, grants and constraints that are on it."""
+
+from __future__ import annotations
+
+from dataflow.stores.spool import spooled
+from dataflow.stores.sql import columns
+from dataflow.stores.sql.changes import Changes
+from dataflow.stores.sql.database import version_of
+from dataflow.stores.sql.dataset import SqlDataset
+from dataflow.stores.sql.kinds import NULL, Batch, Layout
+from dataflow.stores.sql.reading import fetched
+from dataflow.stores.sql.session import Session
+from dataflow.stores.sql.tables import ID, Column, Table
+
+
+def replace_rows(dataset: SqlDataset, session: Session, staged: Table, layout: Layout | None) -> str:
+    """Returns the new version. `layout` is None if nobody has seen the values, which may then be of any size."""
+    wanted = [
+        each._replace(kind=layout[name] if layout else each.kind._replace(large=each.kind.name == "integer"))
+        for name, each in staged.columns.items()
+    ]
+    old, filled = columns.current(session, dataset.name), session.has_rows(staged.path)
+    vanished = old.columns.keys() - {ID, *staged.columns} if filled and old.ours else set()
+    with dataset.fitted(session, wanted if filled else None, emptied=True) as changes:
+        if session.transactional_ddl:
+            columns.drop(session, old, vanished, dataset.indexes)
+        if filled:
+            _copy(changes, staged, [each for each in wanted if each.kind != NULL])
+        kept = {name: each for name, each in changes.table.columns.items() if name not in vanished}
+        version = version_of(session, changes.table._replace(columns=kept))
+    if not session.transactional_ddl:
+        columns.drop(session, old, vanished, dataset.indexes)
+    session.run(f"DROP TABLE {staged.path}")
+    return version
+
+
+def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> None:
+    session, table = changes.session, changes.table
+
+    def surely_fits(new: Column) -> bool:
+        old = table.columns[new.name]
+        return old.type == new.type or (table.ours and "other" not in (old.kind.name, new.kind.name))
+
+    source = staged.path + f" ORDER BY {ID}" * staged.made_ids
+    picks = {each.name: session.converted(each, table.columns[each.name].kind) for each in wanted}
+    if table.made_ids:
+        picks[ID] = ID if staged.made_ids else "row_number() OVER ()"
+    if picks and all(map(surely_fits, wanted)):
+        session.run(
+            f"INSERT INTO {table.path} ({session.listed(picks)}) SELECT {', '.join(picks.values())} FROM {source}"
+        )
+        return
+    select = f"SELECT {', '.join(map(session.selected, wanted)) or 1} FROM {source}"
+    with spooled(fetched(session, select, wanted)) as read:
+        for records in read():
+            changes.insert(Batch(records, {}))
