@@ -50,6 +50,16 @@ def _from_bytes(cells: list[bytes]) -> Cells:
     return pa.StringArray.from_buffers(len(cells), pa.py_buffer(offsets), pa.py_buffer(b"".join(cells)))
 
 
+def as_numbers(cells: Cells, kind: object) -> list[Any] | None:
+    """What `int` or `float` makes of cells that it is known to take. None for any that Arrow does not."""
+    import pyarrow as pa
+
+    try:
+        return cells.cast(pa.int64() if kind is int else pa.float64()).to_pylist()
+    except pa.ArrowInvalid:
+        return None
+
+
 def matching(cells: Cells, pattern: str) -> Any:
     """An Arrow mask of the cells that match whole."""
     import pyarrow.compute as pc

@@ -14,7 +14,7 @@ from bson.errors import InvalidId
 from dataflow.errors import DataError
 from dataflow.records.extended_json import from_json
 from dataflow.records.values import NUMBERS, show
-from dataflow.stores.formats.csv_cells import Cells
+from dataflow.stores.formats.csv_cells import Cells, as_numbers
 from dataflow.stores.formats.csv_dates import Dates, depends_on_order, has_short_year
 from dataflow.stores.formats.csv_numbers import Numbers
 from dataflow.stores.formats.csv_options import Options
@@ -151,8 +151,11 @@ class Column:
             reading = self._settle_order(self._open, evidence)
         self._parse = reading.parser() if reading else None
 
-    def convert(self, cells: Sequence[str]) -> Sequence[object]:
+    def convert(self, column: Cells) -> Sequence[object]:
         """The values of the cells."""
+        if self._tidy and self._parse in (int, float) and (numbers := as_numbers(column, self._parse)):
+            return numbers
+        cells = column.to_pylist()
         if (parse := self._parse) is None:
             if self.empty and self._readings:
                 return [None] * len(cells)

@@ -30,13 +30,18 @@ def read(usual_separator: str, source: Source, **given: Any) -> Iterator[Record]
         log.warning("%s: %d row(s) have fewer cells than the header. The rest are None.", source.path, table.short_rows)
     # A separator at the end of each line makes a column with neither a name nor a value.
     kept = {at: column for at, column in enumerate(columns) if not (column.empty and column.name in table.unnamed)}
-    names = [column.name for column in kept.values()]
+    blank = dict.fromkeys(column.name for column in kept.values())
     for lines, cells in table.batches():
         try:
-            values = [column.convert(cells[at].to_pylist()) for at, column in kept.items()]
+            values = [column.convert(cells[at]) for at, column in kept.items()]
         except (ValueError, KeyError, ArithmeticError) as error:
             raise DataError(f"it changed during the read, after line {lines[0]}. Import it again.") from error
-        yield from map(dict, map(zip, repeat(names), zip(*values, strict=True)))
+        # Filling copies a column at a time is twice as quick as making a dict of each row.
+        records = list(map(dict.copy, repeat(blank, len(lines) if blank else 0)))
+        for name, some in zip(blank, values, strict=True):
+            for record, value in zip(records, some, strict=True):
+                record[name] = value
+        yield from records
 
 
 def _settled_columns(table: Table, options: Options) -> list[Column]:

@@ -102,6 +102,8 @@ def test_another_column_settles_an_ambiguous_one(load):
     ("name", "cells", "expected"),
     [
         ("integer", ["00742", "+5", "12.0", "N/A"], [742, 5, 12, None]),
+        ("integer", ["007", "-0", "9223372036854775808"], [7, 0, 2**63]),
+        ("float", ["-Infinity", "NAN", ".5", "1e400"], [float("-inf"), float("nan"), 0.5, float("inf")]),
         ("decimal", ["1.10", "5"], [Decimal("1.10"), Decimal(5)]),
         ("float", ["1", "0.12345678901234567891"], [1.0, 0.12345678901234568]),
         ("boolean", ["1", "No"], [True, False]),
