@@ -50,7 +50,9 @@ def mysql_server(durable=False):
             command += ["--innodb-flush-method=nosync", "--performance-schema=OFF", "--innodb-redo-log-capacity=32M"]
         _run([*command, "--initialize-insecure"], folder)
         command += [f"--socket={folder}/m.sock", "--skip-networking", "--mysqlx=OFF", "--default-time-zone=+09:00"]
-        with _serving(command, folder, f"mysql://root@localhost/?unix_socket={folder}/m.sock", signal.SIGKILL) as url:
+        url = f"mysql://root@localhost/?unix_socket={folder}/m.sock"
+        # PyMySQL leaks its socket when it cannot connect, and that warning would fail a test.
+        with _serving(command, folder, url, signal.SIGKILL, once_logged="ready for connections"):
             yield url
 
 
@@ -76,11 +78,11 @@ def _run(command, folder, **options):
 
 
 @contextmanager
-def _serving(command, folder, url, stop, **options):
+def _serving(command, folder, url, stop, once_logged="", **options):
     def answers():
         assert process.poll() is None, log.read_text()
         try:
-            return execute(url, None, "SELECT 1")
+            return once_logged in log.read_text() and execute(url, None, "SELECT 1")
         except sqlalchemy.exc.OperationalError:
             return False
 
