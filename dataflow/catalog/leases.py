@@ -25,6 +25,7 @@ from pymongo.errors import DuplicateKeyError, PyMongoError
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.versions import keep_up
 from dataflow.errors import DataflowError
+from dataflow.stores.dataset import process_name
 
 LEASE_SECONDS = 20.0
 _BEATS_PER_LEASE = 5
@@ -121,7 +122,7 @@ def has_died(process: Document) -> bool:
 
 def _acquire(catalog: Catalog, key: ObjectId, name: str, token: str) -> Document:
     states = catalog.collection("states", durable=False)
-    mine = {"token": token, **this_process(), "until": _expiry()}
+    mine = {"token": token, "name": process_name(), **this_process(), "until": _expiry()}
     free: list[Document] = [{"lease.until": None}, {"$expr": {"$lt": ["$lease.until", "$$NOW"]}}]
     take = [{"$set": {"lease": mine}}]
     pause, said = 0.005, False

@@ -28,7 +28,9 @@ def writing(catalog: Catalog, node: Document, name: str | None = None) -> Iterat
     dataset = open_dataset(catalog, node)
     with leases.hold(catalog, node["_id"], name or subject(node)) as lease:
         if lease.inherited:
-            settle(lease, dataset)
+            if (holder := lease.state["lease"])["token"]:  # it did not let go itself
+                dataset.evict(holder["name"])
+            _settle(lease, dataset)
         yield lease, dataset
 
 
@@ -95,7 +97,7 @@ def extend(lease: Lease, node: Document, dataset: Dataset, batches: Batches, out
     return rows
 
 
-def settle(lease: Lease, dataset: Dataset) -> None:
+def _settle(lease: Lease, dataset: Dataset) -> None:
     """Cleans up after an interrupted write, and records its outcome if it turns out to have been applied."""
     intent = lease.state.get("intent") or {}
     applied = dataset.settle(intent.get("token"))

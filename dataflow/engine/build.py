@@ -60,11 +60,14 @@ class Build:
 
     @property
     def ordered(self) -> bool:
-        return isinstance(self.shape, Whole) and self.shape.ordered
+        return isinstance(self.shape, Whole | PerRecord) and self.shape.ordered
 
     def choose_workers(self, pace: float | None, alone: bool) -> None:
         """`pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile."""
-        assert self._pool
+        if not self._pool or not self._pool.available:
+            if self._time_left:
+                raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
+            return
         whole = isinstance(self.shape, Whole)
         if pace is None:
             pace = _OWN_PACE if not self._recipe.node["_code"] else math.inf if whole else _UNKNOWN_PACE
@@ -116,7 +119,7 @@ class Build:
             if self._time_left:
                 self._time_left = max(1e-3, self._time_left - max(each.seconds for each in done))
         else:
-            done = [perform(self._recipe, part, self._loader) for part in shares]
+            done = [perform(self._recipe, part, self._loader, self.shape) for part in shares]
         self._done += done
         return [each.result for each in done]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import signal
 import sys
@@ -29,6 +28,12 @@ class Pool:
         self._calls: set[_Call] = set()
         self._surroundings = dict(os.environ), list(sys.path)
         self.closed = False
+
+    @property
+    def available(self) -> bool:
+        """False in a daemon process, such as a worker of a `multiprocessing.Pool`, which may not have children."""
+        processes = sys.modules.get("multiprocessing")
+        return not (processes and processes.current_process().daemon)
 
     def map(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], timeout: float | None
@@ -101,18 +106,27 @@ class _Call:
 
 
 def _submit(call: Sequence[Any]) -> tuple[Any, Any]:
+    from multiprocessing.util import Finalize
+
     from joblib.externals.loky import ProcessPoolExecutor
 
     while True:
         try:
             worker = _idle.pop()
         except IndexError:
+            # A `multiprocessing` child runs no `atexit` handlers, and waits for its own children before it ends.
+            Finalize(None, _stop_idle, exitpriority=100)
             worker = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_tie_to, initargs=[os.getpid()])
             return worker, worker.submit(*call)
         try:
             return worker, worker.submit(*call)
         except BrokenExecutor:  # it died while idle
             worker.shutdown()
+
+
+def _stop_idle() -> None:
+    while _idle:
+        _idle.pop().shutdown(kill_workers=True)
 
 
 def _tie_to(parent: int) -> None:
@@ -141,4 +155,3 @@ def _in_surroundings(
 
 
 os.register_at_fork(after_in_child=_idle.clear)
-atexit.register(_idle.clear)

@@ -98,14 +98,14 @@ class Done(NamedTuple):
     seconds: float
 
 
-def perform(recipe: Recipe, part: Part, loader: Loader) -> Done:
+def perform(recipe: Recipe, part: Part, loader: Loader, shape: Shape | None = None) -> Done:
     """Runs the part, or raises Failure."""
     tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
     readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
     entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"]))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():
-            shape = recipe.build(recipe, loader)
+            shape = shape or recipe.build(recipe, loader)
             started = time.perf_counter()
             result = part(shape, tally)
     except (Exception, SystemExit) as error:

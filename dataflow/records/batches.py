@@ -12,7 +12,7 @@ from dataflow.errors import DataError
 from dataflow.records.values import Record, show
 
 T = TypeVar("T")
-_BATCH_RECORDS = 5000
+_BATCH_RECORDS = 4000
 _BATCH_CHARACTERS = 4_000_000
 _SAMPLES = 8
 

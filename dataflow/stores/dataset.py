@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,8 +15,14 @@ from dataflow.records.values import Record
 from dataflow.records.where import Condition
 
 Batches = Iterable[list[Record]]
+_NONCE = secrets.token_hex(6)
 MISSING = "missing"  # the version of a dataset that does not exist
 RESERVED_PREFIX = "dataflow."  # of the catalog's collections, and of staging datasets
+
+
+def process_name() -> str:
+    """How this process introduces itself to servers, so that a later one can end what it left open."""
+    return f"dataflow-{_NONCE}-{os.getpid()}"
 
 
 class Unsettled(DataflowError):
@@ -201,6 +209,9 @@ class Dataset(ABC):
     @abstractmethod
     def delete(self, conditions: list[Condition]) -> int:
         """Deletes all the matching records or none. Returns their number."""
+
+    def evict(self, process: str) -> None:  # noqa: B027 (a server that ends them with their connection needs nothing)
+        """Aborts the open transactions of the process with this `process_name`, which has lost its lease."""
 
     @abstractmethod
     def settle(self, token: str | None = None) -> bool:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from dataflow.engine.shapes import Tally
 from dataflow.engine.sql.analysis import Analysis, Table, analyse
+from dataflow.engine.sql.hints import implied_types
 from dataflow.errors import DataError, UsageError
 from dataflow.records import tables
 from dataflow.records.batches import next_size
@@ -32,12 +33,14 @@ _NO_COLUMNS = "_no_columns"  # DuckDB needs one
 class Source(NamedTuple):
     snapshot: Snapshot
     schema: Mapping[str, str]
+    types: Mapping[str, str] = {}  # for columns with no values
 
 
 def execute(query: str, sources: Sequence[Source], folder: Path, tally: Tally) -> Iterator[list[Record]]:
     """The query's records. `sources` follow `analyse(query).tables`, and `folder` is for spilling."""
     analysis = analyse(query)
-    by_table = dict(zip(analysis.tables, sources, strict=True))
+    typed = [source._replace(types=implied_types(query) | dict(source.schema)) for source in sources]
+    by_table = dict(zip(analysis.tables, typed, strict=True))
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with closing(_connect(folder / token_hex(8))) as connection:
         try:
@@ -84,7 +87,7 @@ def _load_all(
             if owner == table or (owner is None and name.lower() not in known) or name in query.shared:
                 names.setdefault(name.lower(), name)
         known |= set(names)
-        _create(connection, table, *_no_rows(list(names.values()), sources[table].schema))
+        _create(connection, table, *_no_rows(list(names.values()), sources[table].types))
 
 
 def _load(
@@ -115,7 +118,7 @@ def _load(
 
     before = tally.rows_read
     try:
-        names = tables.load(read, sink, wanted, list(filter(wanted, source.schema)), source.schema)
+        names = tables.load(read, sink, wanted, list(filter(wanted, source.schema)), source.types)
     except DataError as error:
         raise DataError(f'in "{table}", {error}') from None
     for name in {name.lower(): name for name in sampled if name}.values() if thorough else ():

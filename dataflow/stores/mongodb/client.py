@@ -15,7 +15,7 @@ from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailu
 
 from dataflow.errors import ServerError, UsageError
 from dataflow.settings import redact
-from dataflow.stores.dataset import RESERVED_PREFIX
+from dataflow.stores.dataset import RESERVED_PREFIX, process_name
 from dataflow.stores.mongodb.codec import OPTIONS
 
 Client = MongoClient[dict[str, Any]]
@@ -92,6 +92,7 @@ def _connect(url: str) -> Client:
     try:
         made: Client = MongoClient(
             url,
+            appname=process_name(),
             w="majority",
             journal=True,
             readPreference="primary",

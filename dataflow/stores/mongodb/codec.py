@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal, DecimalException
+from itertools import count, repeat
 from typing import Any
 
 import bson
@@ -71,14 +72,20 @@ def encode(records: list[Record]) -> list[bytes]:
         data = bson.encode({"": records}, codec_options=OPTIONS)
     except _UNSTORABLE as error:
         raise next(_refusals(records), DataError(f"cannot store the records: {error}")) from None
+    bodies = bodies_in(data, 6)  # past the outer size, and the array's type and empty name
+    if len(data) > MAX_RECORD_BYTES:
+        _refuse_large(records, bodies)
+    return bodies
+
+
+def bodies_in(data: bytes, array_at: int = 0) -> list[bytes]:
+    """The documents of a BSON array, each without its leading size."""
     bodies = []
-    end = 10  # past the outer size, the array's type and empty name, and the array's size
-    for _ in records:
+    end, last = array_at + 4, array_at + _size_at(data, array_at)[0] - 1
+    while end < last:
         start = data.index(0, end) + 1
         end = start + _size_at(data, start)[0]
         bodies.append(data[start + 4 : end])
-    if len(data) > MAX_RECORD_BYTES:
-        _refuse_large(records, bodies)
     return bodies
 
 
@@ -86,7 +93,10 @@ def documents(bodies: list[bytes], first_id: int | None) -> bytes:
     """Whole documents, end to end. With `first_id`, each gets the next integer as its `_id`."""
     if first_id is None:
         return b"".join([_header(len(body) + 4) + body for body in bodies])
-    return b"".join([_header_with_id(len(b) + 17, b"\x12_id\0", n) + b for n, b in enumerate(bodies, first_id)])
+    pieces = bodies * 2
+    pieces[::2] = map(_header_with_id, [len(body) + 17 for body in bodies], repeat(b"\x12_id\0"), count(first_id))
+    pieces[1::2] = bodies
+    return b"".join(pieces)
 
 
 def _refuse_large(records: list[Record], bodies: list[bytes]) -> None:

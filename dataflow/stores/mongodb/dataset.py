@@ -115,6 +115,9 @@ class MongoDataset(Dataset):
         pending.apply_deletions(self._db, self.name)
         return rows
 
+    def evict(self, process: str) -> None:
+        transactions.abort_those_of(self._db, process)
+
     def settle(self, token: str | None = None) -> bool:
         if token:
             transactions.revoke(self._db, self.name, token)
@@ -132,7 +135,7 @@ class MongoDataset(Dataset):
             pending.apply_deletions(self._db, self.name)
         if additions in waiting:
             with suppress(DataError):  # it was undone, and its writer was never told that it had succeeded
-                pending.apply_additions(self._db, self.name)
+                pending.apply_additions(self._db, self.name, resuming=True)
         return bool(token and transactions.was_applied(self._db, self.name, token))
 
     def reindex(self, before: Sequence[Index]) -> None:
@@ -175,7 +178,7 @@ class MongoDataset(Dataset):
         unique = {each.keys for each in map(indexes.as_index, present) if each.unique}
         if (unique | (set() if collection.made_ids else {("_id",)})) - {tuple(keys)}:
             with self._staged([Chunk([], collection.made_ids)], 0) as (copy, _):
-                self._db[self.name].aggregate([{"$merge": copy.name}])
+                pending.copy(self._db, self.name, copy.name)
                 indexes.build(self._db, copy.name, (), present)
                 pending.apply_upserts(self._db, waiting, copy.name, keys)
                 copy.discard()

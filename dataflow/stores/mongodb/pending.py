@@ -10,18 +10,16 @@ from collections.abc import Sequence
 from itertools import islice
 
 from pymongo import DeleteOne
-from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataError
 from dataflow.stores.mongodb import transactions, upserts
-from dataflow.stores.mongodb.codec import documents
+from dataflow.stores.mongodb.codec import bodies_in, documents
 from dataflow.stores.mongodb.collections import Db, describe, next_id, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
-from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, Chunk, chunks_of, refusal
+from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, Chunk, chunks_of, insert, refusal
+from dataflow.stores.read_ahead import read_ahead
 
-_UPSERTS_AT_ONCE = 5000
-_DELETES_AT_ONCE = 10_000
-_FAILED_VALIDATION = 121
+_AT_ONCE = 5000
 
 
 def refuse_known_ids(db: Db, staging: str, name: str) -> None:
@@ -31,27 +29,33 @@ def refuse_known_ids(db: Db, staging: str, name: str) -> None:
         raise refusal({"code": DUPLICATE_KEY, "keyValue": {"_id": known["_id"]}})
 
 
-def apply_additions(db: Db, name: str) -> None:
-    """Merges the pending additions. If the collection refuses one, undoes them all and raises DataError."""
+def apply_additions(db: Db, name: str, resuming: bool = False) -> None:
+    """Applies the pending additions. If the collection refuses one, undoes them all and raises DataError."""
     additions, deletions = pending_names(name)
     token, keys = transactions.announced(db, name)
-    if keys:
-        try:
+    try:
+        if keys:
             apply_upserts(db, additions, name, keys)
-        except DataError:  # only a rule that another program has just added can do this: the rest was rehearsed
+        else:
+            if resuming:
+                _delete_listed(db, additions, name)
+            copy(db, additions, name)
+    except DataError:
+        if keys:  # they were rehearsed, so only a rule that another program has just added can refuse one
             db.drop_collection(additions)
-            raise
-    else:
-        try:
-            db[additions].aggregate([{"$merge": {"into": name, "whenMatched": "keepExisting"}}], allowDiskUse=True)
-        except OperationFailure as error:
-            if error.code not in (DUPLICATE_KEY, _FAILED_VALIDATION):
-                raise
+        else:
             db[additions].rename(deletions)
             apply_deletions(db, name)
-            raise refusal(error.details or {}) from None
+        raise
     transactions.completed(db, name, token)
     db.drop_collection(additions)
+
+
+def copy(db: Db, source: str, name: str) -> None:
+    """Inserts the documents byte for byte. `$merge` would be slower, and would reorder their fields."""
+    uuid = describe(db, [name])[name].uuid
+    for array in read_ahead(raw_batches(db, {"find": source, "batchSize": _AT_ONCE}, _AT_ONCE)):
+        insert(db, name, uuid, Chunk(bodies_in(array), made_ids=False), 0)
 
 
 def wrapped(chunk: Chunk) -> Chunk:
@@ -62,17 +66,21 @@ def wrapped(chunk: Chunk) -> Chunk:
 def apply_upserts(db: Db, staging: str, name: str, keys: Sequence[str]) -> None:
     found = describe(db, [name])[name]
     first_id = next_id(db, name, found)
-    for array in raw_batches(db, {"find": staging, "batchSize": _UPSERTS_AT_ONCE}, _UPSERTS_AT_ONCE):
+    for array in raw_batches(db, {"find": staging, "batchSize": _AT_ONCE}, _AT_ONCE):
         for chunk in chunks_of([[waiting["record"] for waiting in records_in(array)]], {}):
             first_id = upserts.apply(db, name, found, chunk, keys, first_id)
 
 
 def apply_deletions(db: Db, name: str) -> None:
     deletions = pending_names(name)[1]
-    with db[deletions].find({}, {"_id": 1}, batch_size=_DELETES_AT_ONCE) as ids:
-        while some := list(islice(ids, _DELETES_AT_ONCE)):
-            db[name].bulk_write(deletes_of(some), ordered=False)
+    _delete_listed(db, deletions, name)
     db.drop_collection(deletions)
+
+
+def _delete_listed(db: Db, listing: str, name: str) -> None:
+    with db[listing].find({}, {"_id": 1}, batch_size=_AT_ONCE) as ids:
+        while some := list(islice(ids, _AT_ONCE)):
+            db[name].bulk_write(deletes_of(some), ordered=False)
 
 
 def deletes_of(records: list[dict[str, object]]) -> list[DeleteOne]:

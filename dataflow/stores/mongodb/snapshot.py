@@ -26,7 +26,7 @@ from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.history import last_writes
 from dataflow.stores.read_ahead import read_ahead
 
-_BATCH_BYTES = 1_000_000
+_BATCH_BYTES = 500_000
 _BATCH_RECORDS = 10_000
 _SAMPLES = 2000
 _SNAPSHOT_TOO_OLD = 239
@@ -135,7 +135,8 @@ class MongoSnapshot(Snapshot):
         cuts = {name: number for name, number in cuts.items() if number}
         first = self._batch_size if query.limit is None else min(self._batch_size, query.limit + 100)
         if query.sort:
-            stages = [{"$match": narrowing}, *queries.sorting(query.sort), *({f"${k}": n} for k, n in cuts.items())]
+            sorting = queries.sorting(query.sort, lambda also: self._any_matches({"$and": [narrowing, also]}))
+            stages = [{"$match": narrowing}, *sorting, *({f"${k}": n} for k, n in cuts.items())]
             stages += [{"$project": projection}] if projection else []
             return self._run({"aggregate": self.name, "pipeline": stages, "cursor": {"batchSize": first}})
         command = {"find": self.name, "filter": narrowing, "projection": projection, "batchSize": first, **cuts}
@@ -144,6 +145,9 @@ class MongoSnapshot(Snapshot):
         if self.start or self.stop:  # unlike $gte and $lt, these bounds hold across types
             command |= {"min": self.start or {}, "max": self.stop or {}, "hint": {"_id": 1}}
         return self._run(command)
+
+    def _any_matches(self, wanted: Record) -> bool:
+        return bool(list(self._run({"find": self.name, "filter": wanted, "projection": {"_id": 1}, "limit": 1})))
 
     def _run(self, command: dict[str, Any]) -> Iterator[list[Record]]:
         if self.collection is None:

@@ -7,12 +7,13 @@ transaction updates it too, so it either commits before a takeover, and is known
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from bson import Timestamp
 from pymongo import WriteConcern
 from pymongo.client_session import ClientSession
-from pymongo.errors import DuplicateKeyError
+from pymongo.errors import DuplicateKeyError, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from dataflow.errors import DataChanged
@@ -38,6 +39,15 @@ def transact(db: Db, name: str, token: str | None, work: Callable[[ClientSession
         result = session.with_transaction(fenced, ReadConcern("local"), _DURABLE)
         assert session.operation_time
         return result, session.operation_time
+
+
+def abort_those_of(db: Db, process: str) -> None:
+    """The server keeps a dead client's transaction, and its locks, for a minute or more."""
+    theirs = {"appName": process, "transaction": {"$exists": True}}
+    with suppress(OperationFailure):  # then the next write waits that minute
+        found = db.client.admin.aggregate([{"$currentOp": {"idleSessions": True}}, {"$match": theirs}])
+        if sessions := [{"id": each["lsid"]["id"]} for each in found]:
+            db.client.admin.command("killSessions", sessions, codec_options=db.codec_options)
 
 
 def announce(db: Db, name: str, token: str | None, keys: Sequence[str]) -> None:
