@@ -1,0 +1,202 @@
+import multiprocessing
+import os
+import time
+from pathlib import Path
+
+import pytest
+from mongoengine import StringField
+
+import dataflow
+from dataflow import ComputeError, ComputeNode, DataNode, FunctionNode, GroupNode, MapNode
+from dataflow.engine.schedule import Schedule
+from tests.support.processes import wait_for
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+@pytest.fixture
+def numbers():
+    node = DataNode.create("numbers")
+    node.add({"n": n} for n in range(400))
+    return node
+
+
+def with_pid(record):
+    return {**record, "pid": os.getpid()}
+
+
+def inverse(record):
+    return {"inverse": 1 / (record["n"] - 300)}
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_failure_blocks_only_what_depends_on_it_and_shows_the_record(numbers, jobs):
+    broken = MapNode.create("broken", dependency_ids=[numbers], function=inverse)
+    after = MapNode.create("after", dependency_ids=[broken], function=with_pid)
+    other = MapNode.create("other", dependency_ids=[numbers], function=with_pid)
+    with pytest.raises(ComputeError, match=r"""(?s)^map "broken": ZeroDivisionError.*\{'n': 300\}""") as caught:
+        dataflow.compute(after, other, jobs=jobs)
+    error = caught.value
+    assert [step.state for step in error.run.steps.values()] == ["failed", "blocked", "computed"]
+    assert error.record == {"n": 300}
+    assert "in inverse" in error.traceback
+    assert "per_record" not in error.traceback
+    assert (broken.count(), broken.plan().steps["broken"].reasons) == (0, ["its last run failed"])
+
+
+def test_a_failed_rebuild_leaves_the_old_records_and_no_staging(numbers, mongo):
+    target = DataNode.create("target", indexes=[{"key": "n", "unique": True}])
+    copy = MapNode.create("copy", dependency_ids=[numbers], data_node_id=target, function=dict)
+    copy.compute()
+    numbers.add([{"n": 7}])
+    with pytest.raises(ComputeError, match=r"\{'n': 7\}, which must be unique"):
+        copy.compute()
+    assert target.count() == 400
+    assert not [name for name in mongo.main.list_collection_names() if "staging" in name]
+
+
+def test_a_map_is_split_over_workers_and_keeps_every_record_in_order(numbers):
+    node = MapNode.create("pids", dependency_ids=[numbers], function=with_pid)
+    step = node.compute(jobs=2).steps["pids"]
+    assert (step.rows_read, step.rows_written, step.mode) == (400, 400, "full")
+    assert node.all(fields=["n"]) == numbers.all()
+    pids = {record["pid"] for record in node}
+    assert (len(pids), os.getpid() in pids) == (2, False)
+
+
+@pytest.mark.parametrize(("options", "jobs"), [({"max_parallel_processes": 1}, 2), ({}, 1)])
+def test_workers_can_be_limited(numbers, options, jobs):
+    node = MapNode.create("pids", dependency_ids=[numbers], function=with_pid, **options)
+    node.compute(jobs=jobs)
+    assert {record["pid"] for record in node} == {os.getpid()}
+
+
+def test_ids_of_mixed_types_are_split_without_loss():
+    source = DataNode.create("mixed")
+    source.add({"_id": kind(n)} for n in range(1, 100) for kind in (int, str, lambda n: {"n": n}, lambda n: n + 0.5))
+    node = MapNode.create("pids", dependency_ids=[source], function=with_pid)
+    node.compute(jobs=4)
+    assert node.all(fields=["_id"]) == source.all()
+
+
+def test_independent_nodes_run_at_the_same_time():
+    def meeting(mine, other):
+        def meet():
+            Path(mine).touch()
+            wait_for(Path(other).exists, 30)
+            return [{"met": other}]
+
+        return FunctionNode.create(mine, function=meet)
+
+    nodes = meeting("a", "b"), meeting("b", "a")
+    dataflow.compute(*nodes, jobs=2)
+    assert [node.all() for node in nodes] == [[{"met": "b"}], [{"met": "a"}]]
+
+
+def test_a_worker_that_dies_fails_its_node_alone(numbers):
+    dying = MapNode.create("dying", dependency_ids=[numbers], function=lambda _: os._exit(1))
+    other = MapNode.create("other", dependency_ids=[numbers], function=with_pid)
+    with pytest.raises(ComputeError, match="a worker process died"):
+        dataflow.compute(dying, other, jobs=2)
+    assert other.count() == 400
+
+
+@pytest.mark.parametrize("daemon", [False, True])
+def test_a_child_process_can_compute_and_then_ends(numbers, daemon):
+    node = MapNode.create("pids", dependency_ids=[numbers], function=with_pid)
+    child = multiprocessing.get_context("spawn").Process(target=node.compute, kwargs={"jobs": 2}, daemon=daemon)
+    child.start()
+    child.join(60)
+    assert (child.exitcode, node.count()) == (0, 400)
+
+
+def test_reading_a_node_that_is_no_dependency_is_an_error(numbers):
+    other = DataNode.create("other")
+
+    @dataflow.node(numbers)
+    def sneaky(numbers):
+        return other.all()
+
+    with pytest.raises(ComputeError, match='"other" is read by code that does not depend on it'):
+        sneaky.compute()
+
+
+def test_decorated_functions_stay_callable_and_chain(numbers):
+    @dataflow.map(numbers)
+    def doubled(record):
+        return {"n": record["n"] * 2}
+
+    @dataflow.node(doubled)
+    def largest(records):
+        yield doubled(records.find(sort={"n": -1}))
+
+    assert doubled({"n": 4}) == {"n": 8}
+    assert largest.compute(jobs=1).steps["largest"].rows_read == 1
+    assert largest.all() == [{"n": 399 * 4}]
+
+
+def test_a_function_that_forgets_to_return_does_not_empty_its_target(numbers):
+    with pytest.raises(ComputeError, match="it returned nothing"):
+        FunctionNode.create("forgetful", dependency_ids=[numbers], function=lambda _: None).compute()
+
+
+def test_preview_gives_some_output_and_writes_nothing(numbers, mongo):
+    node = MapNode.create("inverse", dependency_ids=[numbers], function=lambda record: {"m": -record["n"]})
+    assert node.preview(2) == [{"m": 0}, {"m": -1}]
+    assert (mongo.main.list_collection_names(), node.is_stale()) == (["numbers"], True)
+
+
+def test_preview_does_not_run_the_code_on_many_more_records_than_it_shows(numbers):
+    assert len(MapNode.create("inverse", dependency_ids=[numbers], function=inverse).preview()) == 20
+
+
+def test_subclasses_made_in_a_function_run_in_workers_and_from_the_command(numbers, run):
+    class Sum(GroupNode):
+        field = StringField(required=True)
+
+        def group_key(self, record):
+            return record["n"] % 2 == 1
+
+        def compute_group(self, key, records):
+            yield {"odd": key, "sum": sum(record[self.field] for record in records)}
+
+    class Count(ComputeNode):
+        def compute_all(self, groups):
+            return [{"groups": groups.count()}]
+
+    sums = Sum.create("sums", dependency_ids=[numbers], field="n")
+    count = Count.create("count", dependency_ids=[sums])
+    run("compute", "count", "-j", "2")
+    assert sums.all(sort={"odd": 1}) == [{"odd": False, "sum": 39800}, {"odd": True, "sum": 40000}]
+    assert (count.all(), count.is_stale()) == ([{"groups": 2}], False)
+
+
+def test_handlers_hear_each_event():
+    def slowly():
+        time.sleep(0.6)
+        return []
+
+    heard = []
+    removers = [dataflow.on(name, heard.append) for name in ("started", "progressed", "finished", "failed")]
+    slow = FunctionNode.create("slow", function=slowly)
+    bad = FunctionNode.create("bad", dependency_ids=[slow], function=lambda _: 1 / 0)
+    with pytest.raises(ComputeError):
+        bad.compute()
+    for remove in removers:
+        remove()
+    events = [pair for pair in dict.fromkeys((e.event, e.node) for e in heard) if pair != ("progressed", "bad")]
+    assert events == [
+        ("started", "slow"),
+        ("progressed", "slow"),
+        ("finished", "slow"),
+        ("started", "bad"),
+        ("failed", "bad"),
+    ]
+
+
+def test_a_step_is_ready_once_all_its_parents_succeed_and_blocked_once_one_fails():
+    schedule = Schedule({"a": [], "b": ["outside"], "c": ["a", "b"], "d": ["c", "a"], "e": ["b"]})
+    assert list(schedule.ready) == ["a", "b"]
+    assert sorted(schedule.fail("a")) == ["c", "d"]
+    schedule.succeed("b")
+    assert list(schedule.ready) == ["a", "b", "e"]

@@ -1,0 +1,34 @@
+"""The shop example, and the programs in the README and the docs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import python, write
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_demo_runs_again_with_the_same_result(project):
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns(".dataflow"))
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    first, second = (
+        subprocess.check_output(["bash", "examples/shop.sh"], env=environment, text=True) for _ in range(2)
+    )
+    tables = first.split("$ dataflow compute")[1:]
+    assert [(table.count("computed"), table.count("fresh")) for table in tables] == [(5, 0), (0, 5), (4, 1)]
+    assert first.split("head revenue")[-1] == second.split("head revenue")[-1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/data.md", "docs/computing.md"])
+def test_a_pages_programs_print_what_it_says(project, page):
+    program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    write("program.py", program)
+    expected = re.findall(r"^print\(.*\)(?:  |\n)# (.*)$", program, re.MULTILINE)
+    assert expected
+    assert python("program.py").stdout.splitlines() == expected
