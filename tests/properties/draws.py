@@ -47,7 +47,7 @@ def where(draw):
 
 
 def sort(draw):
-    return {path: draw.choice([1, -1]) for path in draw.sample(SORTABLE, draw.randint(1, 3))}
+    return {path: draw.choice([1, -1]) for path in draw.sample([*SORTABLE, "tags", "tags.0"], draw.randint(1, 3))}
 
 
 def fields(draw):

@@ -72,6 +72,10 @@ def where(records, conditions):
 
 
 def place(value):
+    if isinstance(value, dict):
+        return kind(value), [(kind(item), name, place(item)) for name, item in value.items()]
+    if isinstance(value, list):
+        return kind(value), list(map(place, value))
     return kind(value), 0 if value is None else value
 
 

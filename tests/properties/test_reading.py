@@ -1,5 +1,6 @@
 from hypothesis import note
 
+from dataflow import DataError
 from tests.properties import draws, model
 from tests.properties.draws import seeded
 
@@ -41,3 +42,18 @@ def test_pages_add_up_to_the_whole_read(place, draw):
             pages.append(node.page(where, sort=sort, size=size, cursor=pages[-1].cursor))
         found = [record for page in pages for record in page.records]
         place.assert_same(found, model.sort(model.where(records, where or {}), sort or {}))
+
+
+@seeded(10)
+def test_a_column_of_two_types_is_refused_or_reads_as_in_the_model(place, draw):
+    pool = [value for name in draw.sample(sorted(draws.POOLS), 2) for value in draws.POOLS[name]]
+    note(values := [draw.choice([*pool, None]) for _ in range(15)])
+    try:
+        node, records = place.source("source", [{"n": n, "v": value} for n, value in enumerate(values)])
+    except DataError as error:
+        assert place.is_sql and '"v"' in str(error)
+        return
+    for where in ({"v": draw.sample(pool, 2)}, {"v": {"!=": draw.sample(pool, 2)}}, {"v": {">": 0}}, {"v": None}):
+        place.assert_same(node.all(where), model.where(records, where))
+    if not any(isinstance(value, dict) for value in values):  # a JSON column may reorder a dict's fields
+        place.assert_same(node.all(sort={"v": -1}), model.sort(records, {"v": -1}))

@@ -5,7 +5,7 @@ Its own matching differs from `where` (in lists, dotted names and patterns), so 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from typing import Any
 from uuid import UUID
@@ -53,11 +53,16 @@ def projection(paths: Sequence[str] | None, with_id: bool) -> dict[str, int]:
     return {"_id": 0, **dict.fromkeys(paths or ["_id"], 1)}
 
 
-def sorting(sort: dict[str, int]) -> list[dict[str, Any]]:
-    """Pipeline stages that sort, and leave ties in the order of their ids."""
-    if all(map(_is_plain, sort)):
+def sorting(sort: dict[str, int], any_matches: Callable[[Record], bool]) -> list[dict[str, Any]]:
+    """Pipeline stages that sort, and leave ties in the order of their ids.
+
+    MongoDB sorts a list by one of its items, unless it lies inside a document. Putting it there costs more than
+    asking `any_matches` whether there is a list at all.
+    """
+    lists = [{path: {"$type": "array"}} for path in sort if path != "_id"]
+    if all(map(_is_plain, sort)) and not (lists and any_matches({"$or": lists})):
         return [{"$sort": {**sort, "_id": sort.get("_id", 1)}}]
-    keys = {f"key{place}": _value_at("$$ROOT", path) for place, path in enumerate(sort)}
+    keys = {f"key{place}": {"whole": _value_at("$$ROOT", path)} for place, path in enumerate(sort)}
     return [
         {"$replaceWith": {**keys, "record": "$$ROOT"}},
         {"$sort": {**dict(zip(keys, sort.values(), strict=True)), "record._id": 1}},
