@@ -4,6 +4,7 @@ import math
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import IntEnum, StrEnum
+from functools import reduce
 from itertools import chain
 from pickle import dumps, loads
 from uuid import UUID
@@ -133,6 +134,14 @@ class TestValues:
             node.add([{"id": 2}, {"id": "3"}])
         assert node.all() == [{"id": 1, "price": 2}]
 
+    def test_many_fields_and_deep_ones_are_kept_or_refused(self, store):
+        wide, deep = {f"text{n}": "x" for n in range(300)}, reduce(lambda inner, _: [inner], range(150), "]")
+        assert held(store, [wide]).all() == [wide]
+        try:
+            assert held(store, [{"deep": deep}], "other").all() == [{"deep": deep}]
+        except DataError as error:
+            assert "deep" in str(error)
+
     def test_records_with_no_fields_count(self, store):
         node = held(store, [{}, {}])
         node.add([{}])
@@ -169,14 +178,14 @@ class TestIds:
         assert node.all(second) == [{"n": 2}]
         assert node.all(sort={"_id": -1}) == [{"n": 2}, {"n": 1}]
 
-    @pytest.mark.parametrize("ids", [[3, 1, 2], ["b", "a", "B"], ["x", 10, 9]])
+    @pytest.mark.parametrize("ids", [[3, 1, 2], ["b", "a", "B"], ["x", 10, 9], [None, 2, 1]])
     def test_given_ones_come_back_set_the_order_and_cannot_repeat(self, store, ids):
         node = held(store, [{"_id": each} for each in ids[:2]])
         node.add([{"_id": ids[2]}])
         with pytest.raises(DataError, match="unique"):
             node.add([{"_id": ids[0]}])
         assert node.all() == [{"_id": each} for each in sorted(ids, key=rank)]
-        assert node.clear({"_id": ids[0]}) == 1
+        assert node.clear({"_id": ids[1]}) == 1
 
     def test_are_all_made_or_all_given(self, store):
         node = held(store, [{"n": 1}])

@@ -31,7 +31,7 @@ _ERRORS: dict[str | None, tuple[type[DataflowError], str]] = {
     "repeat": (DataError, "two records share a key that must be unique ({words}). Nothing was changed: remove one."),
     "refused": (DataError, "{title} refused the data: {words}. Nothing was changed."),
     "depended on": (DataError, "the table must change, but {words}. Drop that view, run again, and create it anew."),
-    "unreachable": (ServerError, "cannot reach {title}: {words}. Check the URL, and that the server is up."),
+    "unreachable": (ServerError, "cannot reach {title}: {words}. Check the URL, its login, and that the server is up."),
     None: (ServerError, "{title} refused: {words}."),
 }
 

@@ -168,6 +168,7 @@ class SqlDataset(Dataset):
             begin(table)
         try:
             yield Changes(session, table)
+            indexes.refuse_null_ids(session, table)
         except Exception:
             if not session.transactional_ddl:
                 with suppress(DataflowError), self.database.errors():

@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from dataflow.errors import UsageError
+from dataflow.errors import DataError, UsageError
 from dataflow.stores.dataset import RESERVED_PREFIX, Index
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID, Table
@@ -30,6 +30,13 @@ def build(session: Session, table: Table, declared: Sequence[Index]) -> None:
             for key in index.keys:
                 if key not in table.columns and key.partition(".")[0] in table.columns:
                     raise UsageError(f'a unique index cannot reach "{key}" inside a JSON column. Make it a field.')
+
+
+def refuse_null_ids(session: Session, table: Table) -> None:
+    """A unique index lets nulls repeat."""
+    repeated = f"SELECT 1 FROM {table.path} WHERE {ID} IS NULL LIMIT 1 OFFSET 1"
+    if table.ours and ID in table.columns and session.value(repeated):
+        raise DataError("two records have a null `_id`, which must be unique. Nothing was changed: remove one.")
 
 
 def drop(session: Session, table: Table, unwanted: Iterable[Index]) -> None:

@@ -108,7 +108,8 @@ class SqlSnapshot(Snapshot):
             sort = query.sort | {c.name: query.sort.get(c.name, 1) for c in key if c.kind.name == "json"}
             test, exact = queries.narrowing(session, table, query.conditions)
             by_server = queries.ordering(session, table, sort) if self.parts == 1 or not sort else None
-            order = [*(by_server or ()), *map(session.exact, key)]
+            null_first = table.ours and self.shows_ids and session.has_rows(table.path, f"{ID} IS NULL")
+            order = [*(by_server or ()), *[f"{ID} IS NOT NULL"] * null_first, *map(session.exact, key)]
             tested = [*(condition.path for condition in query.conditions), *(sort if by_server is None else ())]
             columns = queries.columns_for(table, [*(table.columns if paths is None else paths), *tested])
             if paths is None and table.made_ids and ID in tested:

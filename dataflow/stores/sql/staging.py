@@ -103,6 +103,7 @@ class SqlStaging(Staging):
             if new.made_ids and not self._in_place:
                 session.finish_ids(new)
             indexes.build(session, new, self.dataset.indexes)
+            indexes.refuse_null_ids(session, new)
             return old.identity if old and self._in_place else new.identity
 
     def swap(self, version_before: str) -> str:

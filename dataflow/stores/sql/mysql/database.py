@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -42,6 +43,8 @@ class MysqlDriver(Driver):
                 f"lock_wait_timeout = {LOCK_WAIT_SECONDS}, group_concat_max_len = {2**30}, sort_buffer_size = {2**25}"
             )
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            with suppress(pymysql.OperationalError):  # it takes a privilege, and allows over 196 columns of text
+                cursor.execute("SET innodb_strict_mode = OFF")
             cursor.execute("SELECT @@max_allowed_packet")
             [raw.longest_statement] = cursor.fetchone()
 

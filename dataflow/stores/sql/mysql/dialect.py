@@ -7,6 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import accumulate
 from math import isfinite
 from typing import Any
 
@@ -23,6 +24,12 @@ _KINDS = {"boolean": r"(tinyint|bit)\(1\).*", "integer": r"\w*int(\(\d+\))?( .*)
 _KINDS |= {"decimal": "decimal.*", "string": r"varchar.*|\w*text", "binary": r"varbinary.*|\w*blob", "date": "date"}
 _KINDS |= {"datetime": "datetime.*|timestamp.*", "json": "json", "uuid": "uuid"}
 _INDEXED_CHARACTERS = 720
+_DEEPEST = 100
+
+
+def _depth(text: str) -> int:
+    marks = re.findall(r'"(?:[^"\\]|\\.)*"|([][{}])', text)
+    return max(accumulate(1 if mark in "[{" else -1 for mark in marks if mark), default=0)
 
 
 def _whole(text: str) -> None:
@@ -69,6 +76,8 @@ class MysqlDialect(Dialect):
             texts = list(map(to_json, values))
             for text in filter(re.compile(r"\d{19}").search, texts):
                 json.loads(text, parse_int=_whole)
+            if any(_depth(text) > _DEEPEST for text in texts if text.count("[") + text.count("{") > _DEEPEST):
+                raise ValueError(f"its JSON has {_DEEPEST} levels at most")
             return self.escaped(texts)
         return super().render(kind, values)
 
