@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import gc
 import json
 import logging
 import os
@@ -15,6 +16,7 @@ from dataflow import settings
 from dataflow.cli.arguments import parser
 from dataflow.cli.tables import printable
 from dataflow.errors import DataflowError, UsageError
+from dataflow.records.batches import rare_collection
 from dataflow.stores.mongodb.client import driver_errors
 
 FAILED, WRONG_CALL = 1, 2
@@ -33,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.folder:
             _enter(arguments.folder)
-        with driver_errors():
+        with driver_errors(), rare_collection():
             status = arguments.command(arguments) or 0
         sys.stdout.flush()
         return status
@@ -48,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     finally:
         log.removeHandler(handler)
+        gc.freeze()  # spares the interpreter a scan of the whole graph as it exits
 
 
 def _enter(folder: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from bson import ObjectId
 
@@ -11,10 +12,17 @@ from dataflow.catalog.definitions import COMPUTE, DATA
 from dataflow.errors import NodeNotFound, UsageError
 
 
+class _Links(NamedTuple):
+    dependencies: list[Document]
+    inputs: list[Document]
+    parents: list[Document]
+
+
 class Graph:
     def __init__(self, nodes: Iterable[Document]) -> None:
         self.nodes = {node["_id"]: node for node in nodes}
         self._producers = {node["_writes"]: node for node in self.nodes.values() if "_writes" in node}
+        self._linked: dict[str, _Links] = {}
 
     @classmethod
     def load(cls, catalog: Catalog) -> Graph:
@@ -35,28 +43,35 @@ class Graph:
 
     def dependencies(self, node: Document) -> list[Document]:
         """Those that the node declares, then those that only its checks read."""
-        return [self.node(each) for each in node["_needs"]]
+        return self._links(node).dependencies
 
     def inputs(self, node: Document) -> list[Document]:
         """The data node behind each dependency. A dependency with no target stands for itself."""
-        return [self.target(each) or each for each in self.dependencies(node)]
+        return self._links(node).inputs
 
     def parents(self, node: Document) -> list[Document]:
         """The compute nodes that must be up to date before this one."""
-        return [parent for parent in map(self.producer, self.dependencies(node)) if parent]
+        return self._links(node).parents
+
+    def _links(self, node: Document) -> _Links:
+        if node["name"] not in self._linked:
+            found = [self.node(each) for each in node["_needs"]]
+            parents = [parent for parent in map(self.producer, found) if parent]
+            self._linked[node["name"]] = _Links(found, [self.target(each) or each for each in found], parents)
+        return self._linked[node["name"]]
 
     def with_ancestors(self, nodes: Iterable[Document]) -> list[Document]:
         """The compute nodes and all their ancestors, each once and after its parents. Refuses a cycle."""
-        done: dict[ObjectId, Document] = {}
-        path: dict[ObjectId, Document] = {}
+        done: dict[str, Document] = {}
+        path: dict[str, Document] = {}
         stack = [(node, False) for node in reversed(list(nodes))]
         while stack:
             node, expanded = stack.pop()
-            key = node["_id"]
+            key = node["name"]
             if expanded:
                 done[key] = path.pop(key)
             elif key in path:
-                loop = [each["name"] for each in path.values()][list(path).index(key) :]
+                loop = list(path)[list(path).index(key) :]
                 raise UsageError(f"the nodes would form a cycle: {' -> '.join([*loop, loop[0]])}. Drop a dependency.")
             elif key not in done:
                 path[key] = node

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import bson
 import xxhash
 
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.writes import PUBLISHING
 from dataflow.stores.dataset import MISSING
-from dataflow.stores.mongodb.codec import OPTIONS
 
 FAILED = "failed"
 _NO_EFFECT_ON_OUTPUT = {
@@ -39,9 +37,9 @@ class Facts(NamedTuple):
 
 def option_digests(node: Document) -> dict[str, str]:
     return {
-        name.lstrip("_"): xxhash.xxh3_64_hexdigest(bson.encode({"": value}, codec_options=OPTIONS))
+        name.lstrip("_"): xxhash.xxh3_64_hexdigest(repr(value).encode())
         for name, value in node.items()
-        if name == "_type" or not (name.startswith("_") or name in _NO_EFFECT_ON_OUTPUT or value is None)
+        if value is not None and (name == "_type" or not (name[0] == "_" or name in _NO_EFFECT_ON_OUTPUT))
     }
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from itertools import groupby
 from typing import Any
 
 from bson import ObjectId
@@ -37,7 +39,10 @@ class Survey:
         self.observe(nodes)
         self.code_errors: dict[ObjectId, CodeError] = {}
         self._files: dict[Any, Any] = {}
-        self.fingerprints = {node["_id"]: self._fingerprint(node) for node in nodes if node["_code"]}
+        self.fingerprints: dict[ObjectId, Fingerprint | None] = {}
+        for folder, same in groupby((node for node in nodes if node["_code"]), _folder):
+            with loader.inside(folder) if loader else nullcontext():  # entered once, rather than for each node
+                self.fingerprints |= {node["_id"]: self._fingerprint(node) for node in same}
 
     def observe(self, nodes: Iterable[Document]) -> None:
         """Notes the current versions of the nodes' inputs and targets."""
@@ -99,3 +104,7 @@ class Survey:
             self.code_errors[node["_id"]] = error
             return None
         return Fingerprint(" ".join(part.digest for part in parts), lambda: [each for p in parts for each in p.sources])
+
+
+def _folder(node: Document) -> str:
+    return next(iter(node["_code"].values()))["folder"]

@@ -168,9 +168,20 @@ class Node(mongoengine.Document):
     @classmethod
     def _from_options(cls, options: dict[str, Any]) -> Self:
         cls._refuse_unknown(options.keys())
-        node = cls()
-        for name, value in options.items():
-            setattr(node, name, value)
+        node = cls._blank()
+        node._data.update(options)
+        return node
+
+    @classmethod
+    def _blank(cls) -> Self:
+        """A node with its defaults. mongoengine's constructor takes five times as long, which a large graph feels."""
+        if cls.__init__ is not mongoengine.Document.__init__:
+            return cls()
+        node = cls.__new__(cls)
+        defaults = {name: f.default() if callable(f.default) else f.default for name, f in cls._fields.items()}
+        inner = {"_data": defaults | {"_cls": cls._class_name}, "_dynamic_fields": {}, "_changed_fields": []}
+        for name, value in {**inner, "_created": True, "_initialised": True}.items():
+            object.__setattr__(node, name, value)
         return node
 
     def _adopt(self, document: Document, loaded: Mapping[str, Any] = {}) -> None:
@@ -211,6 +222,8 @@ class Node(mongoengine.Document):
         self._check_options()
         catalog = current()
         objects = self._code_objects()
+        if self._document.get("_cls", self._class_name) != self._class_name:  # its own class is not imported
+            objects = {name: value for name, value in self._functions.items() if name[0] != "_"} | objects
         codes = {name: value.code for name, value in objects.items() if isinstance(value, Stored)}
         objects = {name: value for name, value in objects.items() if value is not None and name not in codes}
         if CLASS in self._document.get("_code", ()):
@@ -251,7 +264,7 @@ def from_document(document: Document, loaded: Mapping[str, Any] = {}) -> Any:
     node_type, chain = loaded.get(CLASS), document["_cls"]
     while not node_type and chain:
         node_type, chain = _types.get(chain), chain.rpartition(".")[0]
-    node = (node_type or Node)()
+    node = (node_type or Node)._blank()
     node._adopt(document, loaded)
     return node
 
@@ -265,7 +278,7 @@ def by_reference(node_id: ObjectId, name: str) -> Node:
 
 def _rebuilt(identity: Document, function: Any) -> Node:
     """A node that looks itself up when it is first used."""
-    node = _types[f"Node.{identity['_kind'].title()}Node"]()
+    node = _types[f"Node.{identity['_kind'].title()}Node"]._blank()
     node._data.update({name: value for name, value in identity.items() if name != "_kind"})
     if function:
         node.__wrapped__ = function

@@ -36,10 +36,8 @@ def on_terminal(*arguments):
     ours, theirs = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}
     shown = b""
-    with (
-        subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=environment),
-        open(ours, "rb", 0) as screen,
-    ):
+    process = subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=environment)
+    with process, open(ours, "rb", 0) as screen:
         os.close(theirs)
         try:
             while data := screen.read(65536):
@@ -50,7 +48,7 @@ def on_terminal(*arguments):
 
 
 def test_a_pipeline_from_import_to_export(pipeline, run, project):
-    assert words(run("plan", "-f", "pipeline.py", "total").stdout)[1] == ["dollars", "stale", "it", "has", "never", "run"]
+    assert " ".join(words(run("plan", "-f", "pipeline.py", "total").stdout)[1]) == "dollars stale it has never run"
     done = run("compute", "total")
     assert "uses the embedded server" in done.stderr
     assert [row[:4] for row in words(done.stdout)[1:]] == [

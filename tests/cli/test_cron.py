@@ -50,7 +50,8 @@ def scaled(record):
 
 
 def test_a_module_and_its_sibling_are_loaded_afresh(cron):
-    job = "import dataflow, helpers\n@dataflow.map('numbers')\ndef scaled(r):\n    return {{'n': helpers.scale(r['n']) + {}}}\n"
+    job = "import dataflow, helpers\n@dataflow.map('numbers')\ndef scaled(r):\n"
+    job += "    return {{'n': helpers.scale(r['n']) + {}}}\n"
     write("helpers.py", "def scale(n):\n    return n * 2\n")
     write("job.py", job.format(0))
     python("-c", "import job")
