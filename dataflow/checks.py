@@ -84,7 +84,7 @@ class OneOf(Check):
 
     def offenders(self, output: Output) -> Iterator[Record]:
         field, values = self.arguments
-        return _outside(output, field, set(map(key_of, values)))
+        return _outside(output.new(), field, set(map(key_of, values)))
 
 
 class References(Check):
@@ -96,7 +96,7 @@ class References(Check):
     def offenders(self, output: Output) -> Iterator[Record]:
         field, node, node_field = self.arguments
         batches = output.whole() if node is None else node._batches([node_field])
-        return _outside(output, field, {key for batch in batches for key in keys_at(batch, [node_field])})
+        return _outside(output.linked(), field, {key for batch in batches for key in keys_at(batch, [node_field])})
 
 
 class MinCount(Check):
@@ -136,8 +136,8 @@ class Predicate(Check):
         return f"{self.arguments[0]}(), which must return true for a good record"
 
 
-def _outside(output: Output, field: str, allowed: set[Hashable]) -> Iterator[Record]:
-    for batch in output.new():
+def _outside(batches: Iterable[list[Record]], field: str, allowed: set[Hashable]) -> Iterator[Record]:
+    for batch in batches:
         pairs = zip(keys_of(column(batch, field)), batch, strict=True)
         yield from (record for key, record in pairs if key is not None and key not in allowed)
 

@@ -66,7 +66,7 @@ def publish(
     digest = f"{rows}:{total:x}"
     ours = state.get("producer") == producer
     untouched = ours and version == state.get("output") and state.get("digest")
-    if untouched and (digest == state["digest"] or staging.repeats(written, ordered)):
+    if untouched and (digest == state["digest"] or staging.repeats(written, ordered, False)):
         staging.discard()
         lease.conclude(**outcome)
         return version

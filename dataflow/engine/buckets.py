@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
+from dataflow.engine import tokens
 from dataflow.engine.packing import Keyed, pack, unpack
 from dataflow.stores.dataset import Snapshot
 
@@ -51,26 +51,23 @@ def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path
     folder.mkdir(0o700, parents=True, exist_ok=True)
     chunk_rows = max(1, min(_CHUNK_ROWS, room_for(source) // (_BUFFERED_SHARE * count)))
     buckets: list[Bucket] = [[] for _ in range(count)]
-    waiting: list[list[Any]] = [[] for _ in range(count)]  # keys and records, by turns
+    waiting: list[list[Any]] = [[] for _ in range(count)]  # keys, records and ids, by turns
     turns = cycle(range(count)) if spread_nulls else repeat(0)
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
 
         def flush(number: int) -> None:
-            data = pack(waiting[number][::2], waiting[number][1::2])
+            data = pack(*(waiting[number][start::3] for start in range(3)))
             buckets[number].append(Chunk(file.name, file.tell(), len(data)))
             file.write(data)
             waiting[number].clear()
 
-        for keys, records in batches:
+        for keys, records, ids in batches:
             # A tuple's hash mixes the bits, so that keys with a common step do not share a bucket.
-            numbers = [
-                next(turns) if key is None else hash((key if type(key) is int else _stable_hash(key),)) % count
-                for key in keys
-            ]
-            for number, pair in zip(numbers, zip(keys, records, strict=True), strict=True):
-                pairs = waiting[number]
-                pairs += pair
-                if len(pairs) >= 2 * chunk_rows:
+            numbers = [next(turns) if key == tokens.NONE else hash((key,)) % count for key in tokens.of_keys(keys)]
+            for number, entry in zip(numbers, zip(keys, records, ids or repeat(None), strict=False), strict=True):
+                entries = waiting[number]
+                entries += entry
+                if len(entries) >= 3 * chunk_rows:
                     flush(number)
         for number in range(count):
             if waiting[number]:
@@ -91,18 +88,3 @@ def read(bucket: Bucket) -> Iterator[Keyed]:
         finally:
             os.close(file)
         yield unpack(data)
-
-
-def _stable_hash(key: Any) -> int:
-    """Equal for equal keys in every process, which `hash` is only for numbers."""
-    if isinstance(key, str):
-        return crc32(key.encode(errors="surrogatepass"))
-    if isinstance(key, tuple):
-        return hash(tuple(map(_stable_hash, key)))
-    if hasattr(key, "as_integer_ratio"):
-        return hash(key)
-    if hasattr(key, "timestamp"):
-        return hash(key.timestamp())
-    if isinstance(key, frozenset):
-        return sum(map(_stable_hash, key))
-    return crc32(key if isinstance(key, bytes) else repr(key).encode())

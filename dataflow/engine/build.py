@@ -138,7 +138,7 @@ class Build:
 def _write(part: Part, staging: Staging | None, number: int, shape: Shape, tally: Tally) -> Written:
     if staging and isinstance(shape, Whole) and shape.direct and (written := shape.direct(staging)):
         return written
-    batches = part(shape, tally)
+    batches = tally.trail.note_output(part(shape, tally), 0)
     if staging:
         return staging.write(batches, number)
     for _ in batches:
@@ -148,7 +148,7 @@ def _write(part: Part, staging: Staging | None, number: int, shape: Shape, tally
 
 def _check(new: Snapshot, whole: Callable[[Read], Batches] | None, shape: Shape, tally: Tally) -> None:
     for check in shape.checks:
-        check(Output(new.scan, partial(whole, new.scan) if whole else new.scan))
+        check(Output(new.scan, partial(whole, new.scan) if whole else new.scan, new.scan))
 
 
 def _first(shares: Sequence[Part], limit: int, shape: Shape, tally: Tally) -> list[Record]:

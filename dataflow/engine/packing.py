@@ -10,27 +10,27 @@ from typing import Any
 
 from dataflow.records.values import Record
 
-Keyed = tuple[Sequence[Hashable], list[Record]]  # a batch, after the key of each of its records
+Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
 _from_state: Any = datetime  # as pickle calls it, which its declared signature leaves out
 
 
-def pack(keys: Sequence[Hashable], records: list[Record]) -> bytes:
+def pack(keys: Sequence[Hashable], records: list[Record], ids: Any) -> bytes:
     names = list(records[0])
     if list(chain.from_iterable(records)) != names * len(records):
-        return pickle.dumps((keys, None, records), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps((keys, None, records, ids), pickle.HIGHEST_PROTOCOL)
     columns = list(map(_packed, zip(*map(dict.values, records), strict=True)))
-    return pickle.dumps((keys, names, columns), pickle.HIGHEST_PROTOCOL)
+    return pickle.dumps((keys, names, columns, ids), pickle.HIGHEST_PROTOCOL)
 
 
 def unpack(data: bytes) -> Keyed:
-    keys, names, content = pickle.loads(data)
+    keys, names, content, ids = pickle.loads(data)
     if names is None:
-        return keys, content
+        return keys, content, ids
     records = list(map(dict.copy, repeat(dict.fromkeys(names), len(keys))))
     for name, (are_times, values) in zip(names, content, strict=True):
         for record, value in zip(records, map(_from_state, values, repeat(UTC)) if are_times else values, strict=True):
             record[name] = value
-    return keys, records
+    return keys, records, ids
 
 
 def _packed(values: tuple[Any, ...]) -> tuple[bool, Sequence[Any]]:

@@ -9,10 +9,12 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine import buckets
+from dataflow.engine import buckets, tokens
 from dataflow.engine.buckets import Bucket
 from dataflow.engine.packing import Keyed
+from dataflow.engine.per_record import each
 from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, outputs
+from dataflow.engine.trail import Traced
 from dataflow.records.batches import as_record, cut
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
@@ -43,21 +45,33 @@ def by_function(key: Callable[[Record], Any], compute: Callable[[Any, list[Recor
     return PerKey(keys, lambda records: compute(key(records[0]), records))
 
 
+def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
+    """Reads the records, and notes the key of each."""
+    batches = tally.read(source, spell=True)
+    for ids, batch in _emitted(shape.emit, batches) if shape.emit else batches:
+        keys = shape.keys(batch)
+        tally.trail.note_keys(0, ids, keys)
+        yield *tally.trail.wanted(keys, batch), None
+
+
 def _in_memory(source: Snapshot, shape: PerKey, tally: Tally) -> Batches:
-    return cut(_groups(shape, _keyed(source, shape, tally)))
+    return cut(_groups(shape, keyed(source, shape, tally), tally))
 
 
 def _scatter(share: Snapshot, count: int, folder: Path, shape: PerKey, tally: Tally) -> list[Bucket]:
-    keyed = _combined(shape, _keyed(share, shape, tally), buckets.room_for(share))
-    return buckets.scatter(keyed, share, count, folder, spread_nulls=False)
+    combined = _combined(shape, keyed(share, shape, tally), buckets.room_for(share))
+    return buckets.scatter(combined, share, count, folder, spread_nulls=False)
 
 
 def _from_buckets(mine: Sequence[Bucket], shape: PerKey, tally: Tally) -> Batches:
-    return cut(record for bucket in mine for record in _groups(shape, buckets.read(bucket)))
+    return cut(record for bucket in mine for record in _groups(shape, buckets.read(bucket), tally))
 
 
-def _keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
-    return ((shape.keys(batch), batch) for batch in tally.count(source.scan()))
+def _emitted(emit: Callable[[Record], Iterable[Record]], batches: Traced) -> Traced:
+    origins: list[int] = []
+    for batch in each(emit)(batches, origins):
+        yield origins[: len(batch)], batch
+        del origins[: len(batch)]
 
 
 def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Iterator[Keyed]:
@@ -66,7 +80,7 @@ def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Ite
         yield from batches
         return
     held: dict[Hashable, Record] = {}
-    for keys, records in batches:
+    for keys, records, _ in batches:
         for key, record in zip(keys, records, strict=True):
             earlier = held.get(key)
             held[key] = record if earlier is None else combine(earlier, record)
@@ -79,18 +93,21 @@ def _drained(held: dict[Hashable, Record]) -> Iterator[Keyed]:
     """In slices, since the reader keeps its last batch alive while `held` fills again."""
     keys, records = iter(held), iter(held.values())
     while some := list(islice(keys, _SLICE)):
-        yield some, list(islice(records, _SLICE))
+        yield some, list(islice(records, _SLICE)), None
     held.clear()
 
 
-def _groups(shape: PerKey, batches: Iterable[Keyed]) -> Iterator[Record]:
+def _groups(shape: PerKey, batches: Iterable[Keyed], tally: Tally) -> Iterator[Record]:
     groups: dict[Hashable, list[Record]] = {}
-    for keys, records in _combined(shape, batches):
+    for keys, records, _ in _combined(shape, batches):
         for key, record in zip(keys, records, strict=True):
             groups.setdefault(key, []).append(record)
-    for records in groups.values():
+    note = tally.trail.origins.append
+    for origin, records in zip(tokens.of_keys(list(groups)), groups.values(), strict=True):
         first = records[0]
         try:
-            yield from map(as_record, outputs(shape.compute(records)))
+            for record in outputs(shape.compute(records)):
+                note(origin)
+                yield as_record(record)
         except Exception as error:
             raise RecordFailure(first) from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from dataflow.engine import buckets
 from dataflow.engine.buckets import Bucket
 from dataflow.engine.packing import Keyed
 from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
+from dataflow.engine.tokens import NONE
 from dataflow.errors import DataError
 from dataflow.records.batches import cut
 from dataflow.records.paths import column
@@ -48,15 +50,28 @@ def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
             )
 
 
-def _broadcast(
-    held: int, whole: Snapshot, share: Snapshot, counts_whole: bool, shape: PerPair, tally: Tally
-) -> Batches:
-    table = _keyed(whole, shape, held, tally if counts_whole else Tally())
-    return cut(_join(shape, held, table, _keyed(share, shape, 1 - held, tally)))
+def keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally, noted: bool = True) -> Iterator[Keyed]:
+    """Reads one side, and notes the key of each record."""
+    side = _side(shape, at)
+    fields = [*side.paths, *side.fields] if side.fields else None
+    for ids, batch in tally.read(source, None, fields, spell=True) if noted else tally.trail.read(source, None, fields):
+        columns = [column(batch, path) for path in side.paths]
+        for place, values in enumerate(columns):
+            tally.seen |= {(at, place, family(kind)) for kind in set(map(type, values))}
+        parts = list(map(keys_of, columns))
+        keys = parts[0] if len(parts) == 1 else [None if None in key else key for key in zip(*parts, strict=True)]
+        if noted:
+            tally.trail.note_keys(at, ids, keys)
+        yield keys, side.prepare(batch), ids
+
+
+def _broadcast(held: int, whole: Snapshot, share: Snapshot, notes_whole: bool, shape: PerPair, tally: Tally) -> Batches:
+    table = keyed(whole, shape, held, tally, notes_whole)
+    return cut(_join(shape, held, table, keyed(share, shape, 1 - held, tally), tally))
 
 
 def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair, tally: Tally) -> list[Bucket]:
-    return buckets.scatter(_keyed(share, shape, at, tally), share, count, folder, spread_nulls=True)
+    return buckets.scatter(keyed(share, shape, at, tally), share, count, folder, spread_nulls=True)
 
 
 def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally: Tally) -> Batches:
@@ -64,45 +79,40 @@ def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally:
         for pair in pairs:
             # Holding the smaller side lets one key own any share of the other.
             held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
-            yield from _join(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]))
+            yield from _join(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally)
 
     return cut(records())
 
 
-def _join(shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side: Iterable[Keyed]) -> Iterator[Record]:
-    table: dict[Hashable, list[Record]] = {}
-    for keys, records in table_side:
-        for key, record in zip(keys, records, strict=True):
-            table.setdefault(key, []).append(record)
+def _join(
+    shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side: Iterable[Keyed], tally: Tally
+) -> Iterator[Record]:
+    table: dict[Hashable, list[tuple[Record, int]]] = {}
+    for keys, records, ids in table_side:
+        for key, entry in zip(keys, zip(records, ids, strict=True), strict=True):
+            table.setdefault(key, []).append(entry)
     unmatched = dict(table) if _side(shape, held).keep_unmatched else {}
     table.pop(None, None)
     keep_streamed = _side(shape, 1 - held).keep_unmatched
-    for keys, records in streamed_side:
-        for record, matches in zip(records, map(table.get, keys), strict=True):
-            if not matches:
-                if keep_streamed:
-                    yield record
-            elif held == RIGHT:
-                for right in matches:
-                    yield {**record, **right, **record}
-            else:
-                for left in matches:
-                    yield {**left, **record, **left}
+    notes = tally.trail.origins.append, tally.trail.partners.append
+    note_held, note_streamed = notes[held], notes[1 - held]
+    for keys, records, ids in streamed_side:
+        for record, origin, matches in zip(records, ids, map(table.get, keys), strict=True):
+            if matches:
+                for other, partner in matches:
+                    note_streamed(origin)
+                    note_held(partner)
+                    yield {**record, **other, **record} if held == RIGHT else {**other, **record, **other}
+            elif keep_streamed:
+                note_streamed(origin)
+                note_held(NONE)
+                yield record
         for key in (unmatched.keys() & keys) - {None} if unmatched else ():
             del unmatched[key]
-    for records in unmatched.values():
-        yield from records
-
-
-def _keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally) -> Iterator[Keyed]:
-    side = _side(shape, at)
-    for batch in tally.count(source.scan([*side.paths, *side.fields] if side.fields else None)):
-        columns = [column(batch, path) for path in side.paths]
-        for place, values in enumerate(columns):
-            tally.seen |= {(at, place, family(kind)) for kind in set(map(type, values))}
-        parts = list(map(keys_of, columns))
-        keys = parts[0] if len(parts) == 1 else [None if None in key else key for key in zip(*parts, strict=True)]
-        yield keys, side.prepare(batch)
+    for record, origin in chain.from_iterable(unmatched.values()):
+        note_streamed(NONE)
+        note_held(origin)
+        yield record
 
 
 def _side(shape: PerPair, at: int) -> JoinSide:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any
 
 from dataflow.engine.shapes import Part, PerRecord, RecordFailure, Tally, Transform, outputs
+from dataflow.engine.trail import Traced
 from dataflow.errors import DataError
 from dataflow.records.batches import as_record, cut
 from dataflow.records.values import Record
@@ -23,44 +24,61 @@ def divide(shape: PerRecord, inputs: Sequence[Snapshot], workers: int) -> list[P
     ]
 
 
+def unchanged(batches: Traced, origins: list[int]) -> Batches:
+    for ids, batch in batches:
+        origins += ids
+        yield batch
+
+
 def each(function: Callable[[Record], Any]) -> Transform:
     """Calls `function` with each record."""
 
-    def results(batches: Batches) -> Iterator[Record]:
-        for record in chain.from_iterable(batches):
+    def results(batches: Traced, note: Callable[[int], None]) -> Iterator[Record]:
+        for origin, record in _pairs(batches):
             try:
                 result = function(record)
                 if type(result) is dict:
+                    note(origin)
                     yield result.copy()
                 else:
-                    yield from map(as_record, outputs(result))
+                    for made in outputs(result):
+                        note(origin)
+                        yield as_record(made)
             except Exception as error:
                 raise RecordFailure(record) from error
 
-    return lambda batches: cut(results(batches))
+    return lambda batches, origins: cut(results(batches, origins.append))
 
 
 def in_lists(function: Callable[[list[Record]], Any], size: int) -> Transform:
     """Calls `function` with lists of `size` records. It owes one result for each."""
 
-    def results(batches: Batches) -> Iterator[Record]:
-        records = chain.from_iterable(batches)
-        while some := list(islice(records, size)):
+    def results(batches: Traced, note: Callable[[int], None]) -> Iterator[Record]:
+        pairs = _pairs(batches)
+        while taken := list(islice(pairs, size)):
+            some = [record for _, record in taken]
             try:
-                given = len(some)
                 result = function(some)
                 made = [] if result is None or isinstance(result, dict) else list(result)
-                if len(made) != given:
+                if len(made) != len(taken):
                     raise DataError(
-                        f"the function got {given} records and gave {len(made)} results. With `batch_size` it must "
-                        "give a list with one result for each record; None drops a record."
+                        f"the function got {len(taken)} records and gave {len(made)} results. With `batch_size` it "
+                        "must give a list with one result for each record; None drops a record."
                     )
-                yield from map(as_record, chain.from_iterable(map(outputs, made)))
+                for (origin, _), one in zip(taken, made, strict=True):
+                    for record in outputs(one):
+                        note(origin)
+                        yield as_record(record)
             except Exception as error:
                 raise RecordFailure(some) from error
 
-    return lambda batches: cut(results(batches))
+    return lambda batches, origins: cut(results(batches, origins.append))
+
+
+def _pairs(batches: Traced) -> Iterator[tuple[int, Record]]:
+    return chain.from_iterable(starmap(zip, batches))
 
 
 def _transform(position: int, share: Snapshot, shape: PerRecord, tally: Tally) -> Batches:
-    return shape.transform(position)(tally.count(share.read(shape.query) if shape.query else share.scan()))
+    tally.trail.position = position
+    return shape.transform(position)(tally.read(share, shape.query), tally.trail.origins)

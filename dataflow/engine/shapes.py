@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from dataflow.engine.trail import Traced, Trail
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
 
-Transform = Callable[[Batches], Batches]
+Transform = Callable[[Traced, list[int]], Batches]  # appends the id behind each record that it gives to the list
 
 
 class Output(NamedTuple):
@@ -18,6 +19,7 @@ class Output(NamedTuple):
 
     new: Callable[[], Batches]  # the records that this run made
     whole: Callable[[], Batches]  # all that the target will hold; more than `new` where it accumulates
+    linked: Callable[[], Batches]  # those that must agree with other records: `new`, or in a refresh `whole`
 
 
 class Need(NamedTuple):
@@ -49,11 +51,14 @@ class PerKey(_Checked):
 
     `combine(earlier, later)` gives one record that stands for both. It must be associative: each part then folds its
     own records, so that only one for each key is held or spilt, and `compute` gets a list of one.
+
+    `emit(record)` gives any number of records, which are then grouped in its place.
     """
 
     keys: Callable[[list[Record]], Sequence[Hashable]]  # of a batch, as `key_of` makes them
     compute: Callable[[list[Record]], Any]
     combine: Callable[[Record, Record], Record] | None = None
+    emit: Callable[[Record], Iterable[Record]] | None = None
 
 
 @dataclass(frozen=True)
@@ -93,14 +98,23 @@ class Tally:
     rows_read: int = 0
     seen: set[tuple[Any, ...]] = field(default_factory=set)  # facts that only all the parts together can judge
     memory: Record = field(default_factory=dict)  # a function's `state`
+    trail: Trail = field(default_factory=Trail)
     on_rows: Callable[[int], None] | None = None
 
     def count(self, batches: Batches) -> Iterator[list[Record]]:
         for batch in batches:
             yield batch
-            self.rows_read += len(batch)
-            if self.on_rows:
-                self.on_rows(len(batch))
+            self._add(len(batch))
+
+    def read(self, source: Snapshot, query: Query | None = None, fields: Any = None, spell: bool = False) -> Traced:
+        for ids, batch in self.trail.read(source, query, fields, spell):
+            yield ids, batch
+            self._add(len(ids))
+
+    def _add(self, rows: int) -> None:
+        self.rows_read += rows
+        if self.on_rows:
+            self.on_rows(rows)
 
 
 class Part(Protocol):

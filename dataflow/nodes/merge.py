@@ -6,7 +6,7 @@ from typing import Any
 
 from mongoengine import StringField
 
-from dataflow.engine.per_record import each
+from dataflow.engine.per_record import each, unchanged
 from dataflow.engine.shapes import PerRecord, Shape, Transform
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import MANY, ComputeNode
@@ -35,7 +35,7 @@ class MergeNode(ComputeNode):
         path, tags = self.merge_key, self.merge_values or [node.name for node in inputs]
 
         def transform(position: int) -> Transform:
-            return each(partial(_tagged, path, tags[position])) if path else iter
+            return each(partial(_tagged, path, tags[position])) if path else unchanged
 
         return PerRecord(transform, streamed=range(len(inputs)), ordered=True)
 

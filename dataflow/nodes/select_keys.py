@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dataflow.engine.per_record import unchanged
 from dataflow.engine.shapes import Need, PerRecord, Shape
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import PathsField, listed
@@ -19,4 +20,4 @@ class SelectKeysNode(ComputeNode):
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.keys)
-        return PerRecord(lambda _: iter, query=Query(fields=paths), needs=[Need(inputs[0].name, paths)])
+        return PerRecord(lambda _: unchanged, query=Query(fields=paths), needs=[Need(inputs[0].name, paths)])

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from dataflow.engine.per_record import unchanged
 from dataflow.engine.shapes import PerRecord, Shape
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import ValueField
@@ -22,4 +23,4 @@ class WhereNode(ComputeNode):
         self.where = storable(self.where)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return PerRecord(lambda _: iter, query=Query.of(self.where))
+        return PerRecord(lambda _: unchanged, query=Query.of(self.where))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from dataflow.records.values import Record
 from dataflow.records.where import Condition
 
 Batches = Iterable[list[Record]]
+Identified = tuple[Sequence[Any], list[Record]]
 _NONCE = secrets.token_hex(6)
 MISSING = "missing"  # the version of a dataset that does not exist
 RESERVED_PREFIX = "dataflow."  # of the catalog's collections, and of staging datasets
@@ -33,6 +34,10 @@ class Unsettled(DataflowError):
         self.names = names
 
 
+class NeedsRebuild(DataflowError):
+    """A refresh cannot do the work. The message says why."""
+
+
 class Index(NamedTuple):
     keys: tuple[str, ...]
     unique: bool = False
@@ -46,6 +51,20 @@ class Written(NamedTuple):
     ordered_digest: int
     identity: str | None  # of the staging dataset; None when nothing was written to it
     notes: Any = None  # whatever else the store's `seal` needs from this writer. It must pickle.
+
+
+class Patch(NamedTuple):
+    """The records that leave a dataset, and those that enter it. An id in both is replaced."""
+
+    removed: Sequence[Any]
+    ids: Sequence[Any]  # of the `records`. Unless those have an `_id`, these are made ids.
+    records: list[Record]
+
+
+class Patched(NamedTuple):
+    version: str
+    rows: int  # how many were written. One that replaces its equal is not.
+    digest_shift: int | None  # what that adds to the unordered digest, where the store can tell
 
 
 class Page(NamedTuple):
@@ -62,6 +81,7 @@ class Snapshot(ABC):
     rows: int  # `rows` and `size`, in bytes, are estimates
     size: int
     shows_ids: bool
+    own_ids = False  # whether `traced` gives each record an id of its own
     reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 
     @abstractmethod
@@ -82,6 +102,28 @@ class Snapshot(ABC):
     def split(self, parts: int) -> list[Snapshot]:
         """At most `parts` consecutive parts of about equal size, which hold each record once."""
 
+    # What a refresh needs. Records may share an id, and then change together. By default they all do.
+
+    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
+        """The batches of `read(query)`, or else of `scan(fields)`, each after the ids of its records."""
+        return (([0] * len(batch), batch) for batch in (self.read(query) if query else self.scan(fields)))
+
+    def only(self, ids: Sequence[Any]) -> Snapshot:
+        """The records with these ids, of which there is at least one, in their usual order."""
+        return self
+
+    def bookmark(self) -> Any:
+        """Names this version to a later one's `changes`, in plain values. None if the store cannot tell changes."""
+        return None
+
+    def changes(self, bookmark: Any, most: int) -> list[Any]:
+        """The ids that were added, changed or deleted since the bookmark, or NeedsRebuild if they are over `most`."""
+        raise NeedsRebuild("is in a store with no change stream")
+
+    def ends_with(self, ids: Sequence[Any]) -> bool:
+        """Whether no other record follows any of those with these ids."""
+        return False
+
 
 class Staging(ABC):
     """A hidden dataset that is filled, then swapped in whole. It can be sent to a worker."""
@@ -97,8 +139,11 @@ class Staging(ABC):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         """What the writers wrote, once all are done, as the dataset would give it back. `seal` may follow."""
 
-    def repeats(self, written: Sequence[Written], ordered: bool) -> bool:
-        """Whether the dataset already holds just this, for a store whose digests can differ for the same records."""
+    def repeats(self, written: Sequence[Written], ordered: bool, patched: bool) -> bool:
+        """Whether the dataset already holds just this, for a store whose digests can differ for the same records.
+
+        `patched` says that the dataset's own digest is unknown.
+        """
         return False
 
     @abstractmethod
@@ -115,6 +160,13 @@ class Staging(ABC):
     @abstractmethod
     def discard(self) -> None: ...
 
+    def first_id(self, part: int) -> int | None:
+        """The made id of a writer's first record; the others count on. None if the dataset cannot be patched.
+
+        After `swap`, it is None too if the records did not keep those ids.
+        """
+        return None
+
     def swapped_in(self) -> Snapshot | None:
         """The version that `swap` published, where the store knows it without asking the server."""
         return None
@@ -129,6 +181,7 @@ class Database(ABC):
 
     url: str = field(repr=False)
     name: str
+    recall: Callable[[], dict[str, Any]] = field(default=dict, repr=False, compare=False)  # the `memory` last kept
 
     @abstractmethod
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> Dataset:
@@ -209,6 +262,10 @@ class Dataset(ABC):
     @abstractmethod
     def delete(self, conditions: list[Condition]) -> int:
         """Deletes all the matching records or none. Returns their number."""
+
+    def patch(self, patch: Patch, version: str, token: str) -> Patched:
+        """Applies it in one transaction to the dataset at `version`, or raises NeedsRebuild and changes nothing."""
+        raise NeedsRebuild("its target cannot be changed in place")
 
     def evict(self, process: str) -> None:  # noqa: B027 (a server that ends them with their connection needs nothing)
         """Aborts the open transactions of the process with this `process_name`, which has lost its lease."""

@@ -78,9 +78,9 @@ class SqlStaging(Staging):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         return SqlSnapshot.take(self.dataset.database, self._merge(written))
 
-    def repeats(self, written: Sequence[Written], ordered: bool) -> bool:
+    def repeats(self, written: Sequence[Written], ordered: bool, patched: bool) -> bool:
         tables = {name: layout for part in written for name, layout in (part.notes or {}).items()}
-        if len(tables) < 2 and None not in tables.values():
+        if len(tables) < 2 and None not in tables.values() and not patched:
             return False
         name = self._merge(written)
         with self.dataset.database.session() as session:
