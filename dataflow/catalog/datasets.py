@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from urllib.parse import unquote
 
 from dataflow import settings
@@ -54,7 +55,13 @@ def database_in_url(backend: str, connection: str | None) -> str | None:
 
 
 def open_database(catalog: Catalog, node: Document) -> Database:
-    return database_type(node["db_backend"])(url_of(catalog, node), node["db_name"])
+    return database_type(node["db_backend"])(
+        url_of(catalog, node), node["db_name"], partial(_recall, catalog, database_key(node))
+    )
+
+
+def _recall(catalog: Catalog, key: str) -> Document:
+    return (catalog.collection("watches").find_one({"_id": key}) or {}).get("memory", {})
 
 
 def open_dataset(catalog: Catalog, node: Document) -> Dataset:

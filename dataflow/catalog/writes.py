@@ -16,9 +16,10 @@ from dataflow.catalog.definitions import subject
 from dataflow.catalog.leases import Lease
 from dataflow.errors import DataChanged, DataflowError
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Staging, Written
+from dataflow.stores.dataset import Batches, Dataset, NeedsRebuild, Patch, Staging, Written
 
 PUBLISHING = "publishing"
+_PATCHED = "patched"  # in the place of a digest that is no longer known
 _ADDED = {"producer": None, "status": None}
 
 
@@ -55,10 +56,12 @@ def publish(
     outcome: Document,
     ordered: bool = True,
     last_check: Callable[[], None] | None = None,
+    if_same: Callable[[], None] | None = None,
 ) -> str:
     """Swaps the staging in, unless the dataset, now at `version`, already holds just that. Returns its version.
 
     `outcome` is recorded with the result, and names its `producer`, which is None for records that were added.
+    `if_same` is called before a staging that changes nothing is discarded.
     """
     state, producer = lease.state, outcome["producer"]
     rows = sum(part.rows for part in written)
@@ -66,7 +69,9 @@ def publish(
     digest = f"{rows}:{total:x}"
     ours = state.get("producer") == producer
     untouched = ours and version == state.get("output") and state.get("digest")
-    if untouched and (digest == state["digest"] or staging.repeats(written, ordered, False)):
+    if untouched and (digest == state["digest"] or staging.repeats(written, ordered, state["digest"] == _PATCHED)):
+        if if_same:
+            if_same()
         staging.discard()
         lease.conclude(**outcome)
         return version
@@ -85,6 +90,29 @@ def publish(
     result = {"published": {identity: rows}, "digest": digest, "output": version, "changed": datetime.now(UTC)}
     lease.conclude(**outcome | result, intent=None)
     return version
+
+
+def refresh(lease: Lease, dataset: Dataset, patch: Patch, ordered: bool, outcome: Document) -> tuple[str, int]:
+    """Patches the producer's records. Returns the dataset's version, and the number of records written."""
+    state, token = lease.state, secrets.token_hex(8)
+    [(identity, before)] = [each for each in state["published"].items() if state["output"].startswith(f"{each[0]}/")]
+    rows = before - len(patch.removed) + len(patch.records)
+    if not patch.removed and not patch.records:
+        lease.conclude(**outcome)
+        return state["output"], 0
+    intent = {"token": token, "outcome": {}}
+    lease.intend(dataset.database.url, status=PUBLISHING, published={identity: max(before, rows)}, intent=intent)
+    try:
+        version, written, shift = dataset.patch(patch, state["output"], token)
+    except NeedsRebuild:
+        lease.intend(dataset.database.url, status=state.get("status"), published=state["published"], intent=None)
+        raise
+    if version != state["output"]:
+        known = shift is not None and not ordered and state["digest"] not in (None, _PATCHED)
+        digest = f"{rows}:{int(state['digest'].partition(':')[2], 16) + (shift or 0):x}" if known else _PATCHED
+        outcome = {**outcome, "digest": digest, "output": version, "changed": datetime.now(UTC)}
+    lease.conclude(**outcome, published={identity: rows}, intent=None)
+    return version, written
 
 
 def extend(lease: Lease, node: Document, dataset: Dataset, batches: Batches, outcome: Document) -> int:

@@ -1,4 +1,4 @@
-"""Computes a node's whole output: decides how many workers it is worth, and runs its parts."""
+"""Computes a node's output, or some of it: decides how many workers that is worth, and runs its parts."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from dataflow.catalog.accumulating import Read
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
@@ -20,13 +19,16 @@ from dataflow.engine import parts
 from dataflow.engine.pool import Pool
 from dataflow.engine.shapes import Output, Part, PerRecord, Shape, Tally, Whole
 from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_worker
+from dataflow.engine.trail import Trail
 from dataflow.errors import UsageError
+from dataflow.records.batches import record_size
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
+from dataflow.stores.dataset import NeedsRebuild, Snapshot, Staging, Written
 
 SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers, which must start first
 _QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
 _OWN_PACE = 1e-5  # seconds a record, for a built-in node
+_MOST_HELD = 40_000_000  # characters of output, which a refresh holds in memory
 _UNKNOWN_PACE = 1e-2  # and for code that has never been timed
 
 
@@ -34,16 +36,39 @@ class Build:
     """One attempt at a node, on one version of each input."""
 
     def __init__(
-        self, recipe: Recipe, loader: Loader, snapshot: Callable[[Document], Snapshot], pool: Pool | None = None
+        self,
+        recipe: Recipe,
+        loader: Loader,
+        snapshot: Callable[[Document], Snapshot] | list[Snapshot],
+        pool: Pool | None = None,
     ) -> None:
         self._recipe, self._loader, self._pool = recipe, loader, pool
         self._time_left: float | None = recipe.node["timeout"]
         self.shape = recipe.shape(loader)
-        self._inputs = self._snapshots(snapshot)
-        streamed = self.shape.streamed if isinstance(self.shape, PerRecord) else range(len(self._inputs))
-        self.rows = sum(self._inputs[at].rows for at in streamed)
+        self.inputs = snapshot if isinstance(snapshot, list) else self._snapshots(snapshot)
+        parts.require(self.shape, self.inputs)
+        self.target = recipe.node["data_node_id"]
+        self._pace: float | None = None
+        self._alone = True
+        self._trail: Callable[[], Trail] = Trail
         self._workers, self._remote = 1, False
         self._done: list[Done] = []
+
+    @property
+    def rows(self) -> int:
+        return sum(source.rows for source in self.inputs)
+
+    @property
+    def seen(self) -> set[tuple[Any, ...]]:
+        return set().union(*(done.tally.seen for done in self._done))
+
+    @property
+    def consulted(self) -> set[Any]:
+        return set().union(*(done.tally.consulted for done in self._done))
+
+    @property
+    def trails(self) -> list[Trail]:
+        return [done.tally.trail for done in self._done]
 
     @property
     def rows_read(self) -> int:
@@ -62,42 +87,66 @@ class Build:
     def ordered(self) -> bool:
         return isinstance(self.shape, Whole | PerRecord) and self.shape.ordered
 
-    def choose_workers(self, pace: float | None, alone: bool) -> None:
+    def expect(self, pace: float | None, alone: bool) -> None:
         """`pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile."""
-        if not self._pool or not self._pool.available:
-            if self._time_left:
-                raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
-            return
-        whole = isinstance(self.shape, Whole)
-        if pace is None:
-            pace = _OWN_PACE if not self._recipe.node["_code"] else math.inf if whole else _UNKNOWN_PACE
-        seconds = pace * max(1, self.rows)
-        if not whole and seconds > SPLIT_SECONDS:
-            allowed = self._recipe.node["max_parallel_processes"] or self._pool.size
-            self._workers = max(1, min(self._pool.size, allowed, self.rows, math.ceil(seconds / _QUICK_SECONDS)))
-        self._remote = self._workers > 1 or bool(self._time_left) or (not alone and seconds > _QUICK_SECONDS)
+        self._pace, self._alone = pace, alone
 
-    def write(self, staging: Staging | None) -> list[Written]:
-        """Puts the output into `staging`. With none, the work is done for its effects."""
+    def write(self, staging: Staging | None, lineage: Path | None = None) -> list[Written]:
+        """Puts the output into `staging`, and its trails into the folder `lineage`. With none, it is run for effects."""
+        self._start(self.rows, partial(Trail, lineage is not None, lineage))
+        self._done = []
         with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-            shares = parts.divide(self.shape, self._inputs, self._workers, self._run_all, folder)
+            shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder)
             written = self._run_all([partial(_write, part, staging, number) for number, part in enumerate(shares)])
-        parts.judge(self.shape, [done.tally for done in self._done])
+        parts.judge(self.shape, self.seen)
         return written
 
-    def check(self, new: Snapshot, whole: Callable[[Read], Batches] | None) -> None:
-        """Runs the node's checks on its staged output. `whole` adds what the target keeps of its records."""
-        done, self._done = self._done, []  # what a check reads is not the node's input
-        self._run_all([partial(_check, new, whole)])
+    def read_keys(self, position: int, ids: Sequence[Any]) -> list[Trail]:
+        source = self.inputs[position].only(ids)
+        self._start(source.rows, partial(Trail, True))
+        self._run_all([partial(parts.read_keys, position, share) for share in source.split(self._workers)])
+        done, self._done = self._done, []  # they are read again, and count then
+        return [each.tally.trail for each in done]
+
+    def redo(self, sources: Sequence[Snapshot], keys: set[int] | None, most: int) -> tuple[list[Record], list[Any]]:
+        """The output of just these records, and of just these `keys`, with the origin of each."""
+        self._start(sum(source.rows for source in sources), partial(Trail, True, None, keys))
+        with self._spill_folder(str(self._recipe.node["_id"])) as folder:
+            shares = parts.divide(self.shape, sources, self._workers, self._run_all, folder)
+            found = self._run_all([partial(_collect, part, most) for part in shares])
+        if None in found or sum(len(records) for records, _ in found) > most:
+            raise NeedsRebuild("the change is too large for one transaction")
+        return [each for records, _ in found for each in records], [each for _, origins in found for each in origins]
+
+    def check(self, output: Output) -> None:
+        """Runs the node's checks."""
+        done, self._done, self._trail = self._done, [], Trail  # what a check reads is not the node's input
+        self._run_all([partial(_check, output)])
         self._done = done
 
     def first(self, limit: int) -> list[Record]:
         with self._spill_folder(f"preview-{token_hex(4)}") as folder:
-            shares = parts.divide(self.shape, self._inputs, 1, self._run_all, folder)
+            shares = parts.divide(self.shape, self.inputs, 1, self._run_all, folder)
             [records] = self._run_all([partial(_first, shares, limit)])
         if len(records) < limit:
-            parts.judge(self.shape, [done.tally for done in self._done])
+            parts.judge(self.shape, self.seen)
         return records
+
+    def _start(self, rows: int, trail: Callable[[], Trail]) -> None:
+        """Chooses the workers for work on that many records."""
+        self._trail, self._workers, self._remote = trail, 1, False
+        if not self._pool or not self._pool.available:
+            if self._time_left:
+                raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
+            return
+        whole, pace = isinstance(self.shape, Whole), self._pace
+        if pace is None:
+            pace = _OWN_PACE if not self._recipe.node["_code"] else math.inf if whole else _UNKNOWN_PACE
+        seconds = pace * max(1, rows)
+        if not whole and seconds > SPLIT_SECONDS:
+            allowed = self._recipe.node["max_parallel_processes"] or self._pool.size
+            self._workers = max(1, min(self._pool.size, allowed, rows, math.ceil(seconds / _QUICK_SECONDS)))
+        self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > _QUICK_SECONDS)
 
     def _snapshots(self, snapshot: Callable[[Document], Snapshot]) -> list[Snapshot]:
         wanted = self.shape.snapshots if isinstance(self.shape, Whole) else None
@@ -111,6 +160,7 @@ class Build:
         return [taken[node["_id"]] for node in self._recipe.inputs[:wanted]]
 
     def _run_all(self, shares: Sequence[Part]) -> list[Any]:
+        shares = [partial(_with_trail, self._trail, part) for part in shares]
         if self._remote and self._pool:
             try:
                 done = self._pool.map(perform_in_worker, [(self._recipe, part) for part in shares], self._time_left)
@@ -135,10 +185,17 @@ class Build:
             remove()
 
 
+def _with_trail(trail: Callable[[], Trail], part: Part, shape: Shape, tally: Tally) -> Any:
+    tally.trail = trail()
+    result = part(shape, tally)
+    tally.trail.close()
+    return result
+
+
 def _write(part: Part, staging: Staging | None, number: int, shape: Shape, tally: Tally) -> Written:
     if staging and isinstance(shape, Whole) and shape.direct and (written := shape.direct(staging)):
         return written
-    batches = tally.trail.note_output(part(shape, tally), 0)
+    batches = tally.trail.note_output(part(shape, tally), (staging and staging.first_id(number)) or 0)
     if staging:
         return staging.write(batches, number)
     for _ in batches:
@@ -146,9 +203,20 @@ def _write(part: Part, staging: Staging | None, number: int, shape: Shape, tally
     return Written(0, 0, 0, None)
 
 
-def _check(new: Snapshot, whole: Callable[[Read], Batches] | None, shape: Shape, tally: Tally) -> None:
+def _collect(part: Part, most: int, shape: Shape, tally: Tally) -> tuple[list[Record], list[Any]] | None:
+    """The records and their origins. None if they are too many to hold."""
+    records, size, trail = list[Record](), 0, tally.trail
+    for batch in filter(None, part(shape, tally)):
+        records += batch
+        size += len(batch) * record_size(batch)
+        if len(records) > most or size > _MOST_HELD:
+            return None
+    return records, list(zip(trail.origins, trail.partners or repeat(trail.position), strict=False))
+
+
+def _check(output: Output, shape: Shape, tally: Tally) -> None:
     for check in shape.checks:
-        check(Output(new.scan, partial(whole, new.scan) if whole else new.scan, new.scan))
+        check(output)
 
 
 def _first(shares: Sequence[Part], limit: int, shape: Shape, tally: Tally) -> list[Record]:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from dataflow.engine import per_key, per_pair, per_record, presence
 from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
 from dataflow.stores.dataset import Batches, Snapshot
 
 
-def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
-    """Work that must come first, such as spilling to `folder`, is done here through `run_all`."""
+def require(shape: Shape, inputs: Sequence[Snapshot]) -> None:
     for source, need in zip(inputs, shape.needs, strict=False):
         presence.require(source, *need)
+
+
+def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
+    """Work that must come first, such as spilling to `folder`, is done here through `run_all`."""
     match shape:
         case PerRecord():
             return per_record.divide(shape, inputs, workers)
@@ -26,10 +31,20 @@ def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunA
             return [partial(_produce, inputs)]
 
 
-def judge(shape: Shape, tallies: Sequence[Tally]) -> None:
+def read_keys(position: int, source: Snapshot, shape: PerKey | PerPair, tally: Tally) -> None:
+    """A part that computes nothing: it only leaves the key of each record in its trail."""
+    deque(
+        per_pair.keyed(source, shape, position, tally)
+        if isinstance(shape, PerPair)
+        else per_key.keyed(source, shape, tally),
+        0,
+    )
+
+
+def judge(shape: Shape, seen: set[tuple[Any, ...]]) -> None:
     """Raises what only shows once every part is done."""
     if isinstance(shape, PerPair):
-        per_pair.judge(shape, set().union(*(tally.seen for tally in tallies)))
+        per_pair.judge(shape, seen)
 
 
 def _produce(inputs: Sequence[Snapshot], shape: Whole, tally: Tally) -> Batches:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from dataflow.catalog.catalog import Document
-from dataflow.engine.graph import Graph
+from dataflow.engine.choice import FORCED, FULL, choose
+from dataflow.engine.graph import Graph, accumulates
 from dataflow.engine.survey import Survey
+from dataflow.errors import DataflowError
 
 FRESH, STALE = "fresh", "stale"
 
@@ -18,7 +21,11 @@ class PlannedStep:
     state: str  # "fresh" or "stale"
     reasons: list[str]
     dependencies: list[str]
-    mode: str | None  # "full" for a stale step
+    mode: str | None  # "full" or "incremental", for a stale step. Its ancestors' changes may yet call for a rebuild.
+    how: str = ""  # why it has that mode
+
+    def __str__(self) -> str:
+        return f"{self.name}: {explained(self.reasons, self.mode, self.how) or self.state}"
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,12 @@ class Plan:
         return iter(self.steps.values())
 
     def __str__(self) -> str:
-        return "\n".join(f"{step.name}: {'; '.join(step.reasons) or step.state}" for step in self)
+        return "\n".join(map(str, self))
+
+
+def explained(reasons: Sequence[str], mode: str | None, how: str) -> str:
+    """Why a step runs, and how, unless its reasons already say that."""
+    return "; ".join(reasons) + (f" ({mode}: {how})" if how and how not in reasons else "")
 
 
 def chosen(graph: Graph, wanted: Sequence[Document], only: bool) -> list[Document]:
@@ -41,17 +53,28 @@ def chosen(graph: Graph, wanted: Sequence[Document], only: bool) -> list[Documen
 
 
 def own_reasons(survey: Survey, node: Document, forced: bool) -> list[str]:
-    return ["it was forced"] * forced + survey.reasons(node)
+    return [FORCED] * forced + survey.reasons(node)
 
 
 def make_plan(survey: Survey, forced: Sequence[Document] = ()) -> Plan:
     forced_ids = {node["_id"] for node in forced}
     steps: dict[str, PlannedStep] = {}
+    rebuilt: set[Any] = set()
     for node in survey.nodes:
         parents = dict.fromkeys(parent["name"] for parent in survey.graph.parents(node))
         reasons = own_reasons(survey, node, node["_id"] in forced_ids)
         reasons += [f'its ancestor "{name}" is stale' for name in parents if name in steps and steps[name].reasons]
         dependencies = [each["name"] for each in survey.graph.dependencies(node)]
-        state, mode = (STALE, "full") if reasons else (FRESH, None)
-        steps[node["name"]] = PlannedStep(node["name"], state, reasons, dependencies, mode)
+        state, mode, how = (STALE, *_mode(survey, node, FORCED in reasons, rebuilt)) if reasons else (FRESH, None, "")
+        steps[node["name"]] = PlannedStep(node["name"], state, reasons, dependencies, mode, how)
+        if mode == FULL and not accumulates(node, survey.graph.target(node)):
+            rebuilt.add(node["data_node_id"])
     return Plan(steps)
+
+
+def _mode(survey: Survey, node: Document, forced: bool, rebuilt: set[Any]) -> tuple[str, str]:
+    try:
+        choice = choose(survey, node, forced, rebuilt, look=survey.loader is not None)
+    except DataflowError:  # the run will say what is wrong
+        return FULL, "an input cannot be read"
+    return choice.mode, choice.how

@@ -13,7 +13,8 @@ class Step:
     name: str
     dependencies: list[str]
     state: str = FRESH  # "computed", "fresh", "failed" or "blocked"
-    mode: str | None = None  # "full" for a step that ran
+    mode: str | None = None  # "full" or "incremental", for a step that ran
+    how: str = ""  # why it had that mode
     reasons: list[str] = field(default_factory=list)
     rows_read: int = 0
     rows_written: int = 0

@@ -17,6 +17,7 @@ from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
 from dataflow.engine import staleness
 from dataflow.engine.build import Build
+from dataflow.engine.choice import FORCED, FULL, INCREMENTAL, Choice, choose
 from dataflow.engine.graph import state_key
 from dataflow.engine.journal import Journal
 from dataflow.engine.plan import own_reasons
@@ -27,7 +28,7 @@ from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
 from dataflow.errors import UsageError
-from dataflow.stores.dataset import Dataset
+from dataflow.stores.dataset import Dataset, NeedsRebuild
 from dataflow.stores.mongodb.client import driver_errors
 
 _RESTARTS = 2  # when data is replaced under a read or a write
@@ -85,22 +86,37 @@ class Stepper:
     def _compute(
         self, node: Document, step: Step, reasons: list[str], lease: Lease, dataset: Dataset | None, alone: bool
     ) -> None:
+        run_id = self.journal.run_id
         if not step.mode:
-            step.mode, step.reasons = "full", reasons
+            step.mode, step.reasons = FULL, reasons
             self.journal.started(node, step)
+
+        def begin(choice: Choice) -> tuple[Rebuild, Build]:
+            step.mode, step.how = choice.mode, choice.how
+            attempt = Rebuild(self.survey, node, lease, dataset, node["_id"] in self.adopting)
+            snapshot = choice.snapshots or self.survey.snapshot
+            build = Build(attempt.recipe(self.build_shape, run_id), self.loader, snapshot, self.pool)
+            build.expect(attempt.known_pace, alone)
+            self.journal.expect(node, 0 if choice.snapshots else build.rows)
+            return attempt, build
+
         try:
             if error := self.survey.code_errors.get(node["_id"]):
                 raise error
-            rebuild = Rebuild(self.survey, node, lease, dataset, node["_id"] in self.adopting)
-            build = Build(
-                rebuild.recipe(self.build_shape, self.journal.run_id), self.loader, self.survey.snapshot, self.pool
-            )
-            build.choose_workers(rebuild.known_pace, alone)
-            self.journal.expect(node, build.rows)
-            step.rows_written = rebuild.publish(build, self.journal.run_id)
+            attempt, build = begin(choice := choose(self.survey, node, FORCED in reasons))
+            if choice.mode == INCREMENTAL:
+                try:
+                    step.rows_written = attempt.refresh(build, choice.changes, run_id)
+                except NeedsRebuild as reason:
+                    self.survey.observe([node])
+                    attempt, build = begin(Choice(FULL, str(reason)))
+            if step.mode == FULL:
+                step.rows_written = attempt.publish(build, run_id)
             step.state, step.rows_read = COMPUTED, build.rows_read
         except Exception:
-            lease.conclude(status=staleness.FAILED, run=self.journal.run_id)
+            # Why it was forced does not show in its inputs, so no refresh may take that rebuild's place.
+            unfinished = {"lineage": "its last rebuild failed"} if FORCED in reasons else {}
+            lease.conclude(status=staleness.FAILED, run=run_id, **unfinished)
             raise
         self.survey.states[state_key(node)] = lease.state
 

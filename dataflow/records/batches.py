@@ -41,8 +41,13 @@ def cut(records: Iterator[Record]) -> Iterator[list[Record]]:
 
 
 def next_size(batch: list[Record]) -> int:
+    return max(1, min(len(batch) * 8, _BATCH_RECORDS, _BATCH_CHARACTERS // record_size(batch)))
+
+
+def record_size(batch: list[Record]) -> int:
+    """About how many characters each record takes."""
     sample = batch[:: len(batch) // _SAMPLES + 1]
-    return max(1, min(len(batch) * 8, _BATCH_RECORDS, _BATCH_CHARACTERS * len(sample) // len(repr(sample))))
+    return len(repr(sample)) // len(sample)
 
 
 def head(items: Iterator[T], weigh: Callable[[T], int], most: int) -> tuple[list[T], bool]:

@@ -25,15 +25,19 @@ def load(
     wanted: Callable[[str], bool] | None = None,
     always: Sequence[str] = (),
     declared: Mapping[str, str] | None = None,
+    widened: Callable[[], None] | None = None,
 ) -> T:
     """Streams the `wanted` fields into `sink`, with columns and types that fit all the records.
 
     The first batch usually shows them. When a later one does not fit, the records are read and sunk once more.
     The columns in `always` exist even if no record has them, and `declared` types those that hold only nulls.
+    `widened` is called when the batch just read has changed the columns or their types.
     """
     columns = {name: Column() for name in always}
+    known = None
 
     def see(batch: list[Record]) -> dict[str, list[Any]]:
+        nonlocal known
         for name in filter(wanted, field_names(batch)) if wanted else field_names(batch):
             columns.setdefault(name, Column())
         if len(columns) > MAX_COLUMNS:
@@ -41,6 +45,8 @@ def load(
         values = {name: [record.get(name) for record in batch] for name in columns}
         for name, column in columns.items():
             column.see(values[name])
+        if widened and known != (known := current_schema()):
+            widened()
         return values
 
     def current_schema() -> pa.Schema:

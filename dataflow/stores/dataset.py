@@ -18,6 +18,7 @@ Batches = Iterable[list[Record]]
 Identified = tuple[Sequence[Any], list[Record]]
 _NONCE = secrets.token_hex(6)
 MISSING = "missing"  # the version of a dataset that does not exist
+NO_STREAM = "is in a store with no change stream"
 RESERVED_PREFIX = "dataflow."  # of the catalog's collections, and of staging datasets
 
 
@@ -108,6 +109,10 @@ class Snapshot(ABC):
         """The batches of `read(query)`, or else of `scan(fields)`, each after the ids of its records."""
         return (([0] * len(batch), batch) for batch in (self.read(query) if query else self.scan(fields)))
 
+    def identified(self) -> Iterator[Identified]:
+        """All records, after their `_id`s, from a dataset that can be patched."""
+        return self.traced()
+
     def only(self, ids: Sequence[Any]) -> Snapshot:
         """The records with these ids, of which there is at least one, in their usual order."""
         return self
@@ -116,9 +121,13 @@ class Snapshot(ABC):
         """Names this version to a later one's `changes`, in plain values. None if the store cannot tell changes."""
         return None
 
+    def place(self) -> str:
+        """Tells this dataset from others that have bookmarks, whatever its version. It holds no password."""
+        return ""
+
     def changes(self, bookmark: Any, most: int) -> list[Any]:
         """The ids that were added, changed or deleted since the bookmark, or NeedsRebuild if they are over `most`."""
-        raise NeedsRebuild("is in a store with no change stream")
+        raise NeedsRebuild(NO_STREAM)
 
     def ends_with(self, ids: Sequence[Any]) -> bool:
         """Whether no other record follows any of those with these ids."""

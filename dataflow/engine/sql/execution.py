@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from dataflow.engine.shapes import Tally
+from dataflow.engine.sql import copies
 from dataflow.engine.sql.analysis import Analysis, Table, analyse
 from dataflow.engine.sql.hints import implied_types
 from dataflow.errors import DataError, UsageError
@@ -109,7 +110,6 @@ def _load(
 
     def read() -> Batches:
         tally.rows_read = before
-        fields = None if query.reads_all or thorough else sorted({*query.names, *filter(wanted, sampled)})
         return tally.count(source.snapshot.scan(fields))
 
     def sink(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> list[str]:
@@ -117,8 +117,12 @@ def _load(
         return schema.names
 
     before = tally.rows_read
+    fields = None if query.reads_all or thorough else sorted({*query.names, *filter(wanted, sampled)})
+    label = repr(query.reads_all or (sorted(query.names), sorted(other_case), thorough))
+    reading = copies.Reading(fields, wanted, list(filter(wanted, source.schema)), source.types, label)
     try:
-        names = tables.load(read, sink, wanted, list(filter(wanted, source.schema)), source.types)
+        names = copies.load(source.snapshot, reading, sink, tally)
+        names = reading.run(read, sink) if names is None else names
     except DataError as error:
         raise DataError(f'in "{table}", {error}') from None
     for name in {name.lower(): name for name in sampled if name}.values() if thorough else ():

@@ -20,6 +20,7 @@ from dataflow.errors import DataError
 from dataflow.records.values import Record, as_utc, from_numpy, show
 
 MAX_RECORD_BYTES = 16 * 2**20 - 1024
+ID_BYTES = 13  # of a made id, as the first element of a document
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 _UNSTORABLE = (BSONError, OverflowError, ValueError, TypeError, RecursionError, DecimalException)
@@ -97,6 +98,10 @@ def documents(bodies: list[bytes], first_id: int | None) -> bytes:
     pieces[::2] = map(_header_with_id, [len(body) + 17 for body in bodies], repeat(b"\x12_id\0"), count(first_id))
     pieces[1::2] = bodies
     return b"".join(pieces)
+
+
+def with_id(body: bytes, made_id: int) -> bytes:
+    return _header_with_id(0, b"\x12_id\0", made_id)[4:] + body
 
 
 def _refuse_large(records: list[Record], bodies: list[bytes]) -> None:

@@ -15,10 +15,10 @@ from bson import Timestamp
 
 from dataflow.errors import UsageError
 from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, Database, Dataset, Index, Unsettled
+from dataflow.stores.mongodb import spans
 from dataflow.stores.mongodb.client import client, is_replicated, now
 from dataflow.stores.mongodb.collections import Db, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches
-from dataflow.stores.mongodb.history import last_writes
 
 _CHECKSUM_BATCH = 10_000
 
@@ -64,8 +64,8 @@ class MongoDatabase(Database):
         if unsettled := [pending[waiting] for waiting in found if waiting in pending]:
             raise Unsettled(*unsettled)
         if self.replicated:
-            memory = self._advance(names, memory)
-        times = dict(memory.get("writes", ()))
+            memory = spans.advanced(self.db, memory, names, self.now())
+        times = {name: last for name, last, _ in memory.get("writes", ())}
         versions = {}
         for name in names:
             collection = found.get(name)
@@ -81,14 +81,6 @@ class MongoDatabase(Database):
         for array in raw_batches(self.db, {"find": name, "batchSize": _CHECKSUM_BATCH}, _CHECKSUM_BATCH):
             digest.update(array)
         return digest.hexdigest()
-
-    def _advance(self, names: Sequence[str], memory: dict[str, Any]) -> dict[str, Any]:
-        """Brings the last write of every name ever asked for up to now. One with no known history was written now."""
-        until = self.now()
-        known = dict(memory.get("writes", ()))
-        written = last_writes(self.db, list(known), memory["until"], until) if known else {}
-        times = {**dict.fromkeys([*names, *known], until), **({} if written is None else known | written)}
-        return {"until": until, "writes": [list(entry) for entry in times.items()]}
 
 
 def mark_of(time: Timestamp) -> str:

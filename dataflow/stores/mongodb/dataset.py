@@ -17,8 +17,8 @@ from dataflow.records.batches import head
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Index
-from dataflow.stores.mongodb import codec, indexes, pending, transactions, upserts
+from dataflow.stores.dataset import Batches, Dataset, Index, Patch, Patched
+from dataflow.stores.mongodb import codec, indexes, patches, pending, transactions, upserts
 from dataflow.stores.mongodb.collections import (
     Collection,
     Db,
@@ -114,6 +114,9 @@ class MongoDataset(Dataset):
             staging.rename(pending_names(self.name)[1])
         pending.apply_deletions(self._db, self.name)
         return rows
+
+    def patch(self, patch: Patch, version: str, token: str) -> Patched:
+        return patches.apply(self.database, self, patch, version, token)
 
     def evict(self, process: str) -> None:
         transactions.abort_those_of(self._db, process)

@@ -1,82 +1,168 @@
-"""Which collections were written, by anyone, between two cluster times."""
+"""What was written, by anyone, between two cluster times: from the oplog, or else from a change stream."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 from bson import Timestamp
 from pymongo.errors import OperationFailure
 
+from dataflow.records.values import Record
 from dataflow.stores.mongodb.client import UNAUTHORIZED
 from dataflow.stores.mongodb.collections import STAGING_PREFIX, Db
+from dataflow.stores.mongodb.cursors import raw_batches, records_in
 
 _HISTORY_LOST = (136, 280, 286)
+_AT_ONCE = 2000
+# A batch that starts in a staging collection is ours, and touches nothing else.
+_BATCHES = {
+    "op": "c",
+    "o.applyOps.0.ns": {"$exists": True, "$not": re.compile(rf"^[^.]+\.{re.escape(STAGING_PREFIX)}")},
+}
+_IS_BATCH = {"$and": [{"$eq": ["$op", "c"]}, {"$isArray": "$o.applyOps"}]}
 
 
-def last_writes(db: Db, names: Sequence[str], after: Timestamp, until: Timestamp) -> dict[str, Timestamp] | None:
-    """The time of the last write in that span to each named collection that had one. None if the history is gone.
+class HistoryLost(Exception):
+    """The server no longer has all of the span."""
+
+
+class Writes(NamedTuple):
+    first: Timestamp
+    last: Timestamp
+    entries: int  # each wrote at least one record
+
+
+def writes_to(db: Db, names: Sequence[str], after: Timestamp, until: Timestamp) -> dict[str, Writes] | None:
+    """The writes in that span to each named collection that had any. None if the history is gone.
 
     Renaming a collection away counts as a write, since it could be changed and renamed back.
     """
-    if after >= until:
-        return {} if after == until else None
     try:
-        try:
-            return _from_oplog(db, names, after, until)
-        except OperationFailure as error:
-            if error.code not in UNAUTHORIZED and not db.client.is_mongos:
-                raise
-        return from_change_stream(db, names, after, until)
-    except OperationFailure as error:
-        if error.code not in _HISTORY_LOST:
-            raise
+        return dict(_either(_writes_in_oplog, writes_in_stream, db, after, until, names))
+    except HistoryLost:
         return None
 
 
-def _from_oplog(db: Db, names: Sequence[str], after: Timestamp, until: Timestamp) -> dict[str, Timestamp] | None:
-    """Passes a rebuild's bulk writes some twenty times faster than a change stream, but needs the right to."""
-    oplog = db.client.local["oplog.rs"]
+def ids_written(db: Db, name: str, after: Timestamp, until: Timestamp, but: Any = None) -> Iterator[list[Any]]:
+    """The ids that were written in that span, `but` not by that session. One may repeat. Raises HistoryLost."""
+    return _either(_ids_in_oplog, ids_in_stream, db, after, until, name, but)
+
+
+def _either(
+    oplog: Callable[..., Iterator[Any]],
+    stream: Callable[..., Iterator[Any]],
+    db: Db,
+    after: Timestamp,
+    until: Timestamp,
+    *more: Any,
+) -> Iterator[Any]:
+    """The oplog passes a rebuild's bulk writes some twenty times faster than a change stream, but needs the right."""
+    if after > until:
+        raise HistoryLost
+    if after == until:
+        return
+    try:
+        try:
+            yield from oplog(db, after, until, *more)
+            oldest = db.client.local["oplog.rs"].find_one({}, {"ts": 1}, sort=[("$natural", 1)])
+            if oldest is None or oldest["ts"] > after:
+                raise HistoryLost
+            return
+        except OperationFailure as error:
+            if error.code not in UNAUTHORIZED and not db.client.is_mongos:
+                raise
+        yield from stream(db, after, until, *more)
+    except OperationFailure as error:
+        if error.code not in _HISTORY_LOST:
+            raise
+        raise HistoryLost from None
+
+
+def _entries(db: Db, after: Timestamp, until: Timestamp, names: Any, *stages: Record) -> Iterator[Record]:
+    kinds = [{"op": {"$nin": ["c", "n"]}, "ns": names}, _BATCHES, {"o.renameCollection": names}]
+    pipeline = [{"$match": {"ts": {"$gt": after, "$lte": until}, "$or": kinds}}, *stages]
+    command = {"aggregate": "oplog.rs", "pipeline": pipeline, "cursor": {"batchSize": _AT_ONCE}}
+    with closing(raw_batches(db.client.local, command, _AT_ONCE)) as arrays:
+        for array in arrays:
+            yield from records_in(array)
+
+
+def _writes_in_oplog(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str]) -> Iterator[tuple[str, Writes]]:
     watched = {"$in": [f"{db.name}.{name}" for name in names]}
-    touched = {"$setUnion": [["$ns", "$o.renameCollection"], {"$cond": ["$batch", "$o.applyOps.ns", []]}]}
-    # A batch that starts in a staging collection is ours, and touches nothing else.
-    staged = re.compile(rf"^[^.]+\.{re.escape(STAGING_PREFIX)}")
-    batches = {"op": "c", "o.applyOps.0.ns": {"$exists": True, "$not": staged}}
-    rows = {"op": {"$nin": ["c", "n"]}, "ns": watched}
-    pipeline: list[dict[str, Any]] = [
-        {"$match": {"ts": {"$gt": after, "$lte": until}, "$or": [rows, batches, {"o.renameCollection": watched}]}},
-        {"$set": {"batch": {"$and": [{"$eq": ["$op", "c"]}, {"$isArray": "$o.applyOps"}]}}},
-        {"$project": {"ts": 1, "touched": touched}},
-        {"$unwind": "$touched"},
-        {"$match": {"touched": watched}},
-        {"$group": {"_id": "$touched", "last": {"$max": "$ts"}}},
-    ]
-    found = {entry["_id"].split(".", 1)[1]: entry["last"] for entry in oplog.aggregate(pipeline)}
-    oldest = oplog.find_one({}, {"ts": 1}, sort=[("$natural", 1)])
-    return found if oldest and oldest["ts"] <= after else None
+    touched = {
+        "$cond": [
+            _IS_BATCH,
+            {"$setUnion": "$o.applyOps.ns"},
+            {"$cond": [{"$eq": ["$op", "c"]}, "$o.renameCollection", "$ns"]},
+        ]
+    }
+    sums = {"first": {"$min": "$first"}, "last": {"$max": "$last"}, "entries": {"$sum": "$entries"}}
+    for entry in _entries(
+        db,
+        after,
+        until,
+        watched,
+        {"$group": {"_id": touched, "first": {"$min": "$ts"}, "last": {"$max": "$ts"}, "entries": {"$sum": 1}}},
+        {"$unwind": "$_id"},
+        {"$match": {"_id": watched}},
+        {"$group": {"_id": "$_id", **sums}},
+    ):
+        yield entry.pop("_id").split(".", 1)[1], Writes(**entry)
 
 
-def from_change_stream(db: Db, names: Sequence[str], after: Timestamp, until: Timestamp) -> dict[str, Timestamp] | None:
-    writes = {"ns.coll": {"$in": list(names)}, "operationType": {"$ne": "drop"}}
-    pipeline: list[dict[str, Any]] = [
-        {"$match": {"$or": [writes, {"operationType": "invalidate"}]}},
-        {"$project": {"ns": 1, "clusterTime": 1}},
+def _ids_in_oplog(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
+    full = f"{db.name}.{name}"
+    ours = {"$filter": {"input": "$o.applyOps", "cond": {"$eq": ["$$this.ns", full]}}}
+    in_batch = {
+        "$map": {"input": ours, "in": {"$cond": [{"$eq": ["$$this.op", "u"]}, "$$this.o2._id", "$$this.o._id"]}}
+    }
+    alone = {"$cond": [{"$eq": ["$op", "c"]}, None, [{"$cond": [{"$eq": ["$op", "u"]}, "$o2._id", "$o._id"]}]]}
+    others = [{"$match": {"lsid.id": {"$ne": but}}}] if but else []
+    for entry in _entries(
+        db, after, until, full, *others, {"$project": {"ids": {"$cond": [_IS_BATCH, in_batch, alone]}}}
+    ):
+        if entry["ids"] is None:  # it was renamed away, and could have been changed under that name
+            raise HistoryLost
+        yield entry["ids"]
+
+
+def writes_in_stream(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str]) -> Iterator[tuple[str, Writes]]:
+    found: dict[str, Writes] = {}
+    for event in _events(db, after, until, {"ns.coll": {"$in": list(names)}, "operationType": {"$ne": "drop"}}):
+        name, time = event["ns"]["coll"], event["clusterTime"]
+        first, _, entries = found.get(name) or (time, time, 0)
+        found[name] = Writes(first, time, entries + 1)
+    yield from found.items()
+
+
+def ids_in_stream(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
+    for event in _events(db, after, until, {"ns.coll": name} | ({"lsid.id": {"$ne": but}} if but else {})):
+        if "documentKey" not in event:
+            raise HistoryLost
+        yield [event["documentKey"]["_id"]]
+
+
+def _events(db: Db, after: Timestamp, until: Timestamp, wanted: Record) -> Iterator[Record]:
+    pipeline: list[Record] = [
+        {"$match": {"$or": [wanted, {"operationType": "invalidate"}]}},
+        {"$project": {"ns": 1, "clusterTime": 1, "documentKey": 1}},
     ]
-    found: dict[str, Timestamp] = {}
     with db.watch(pipeline, start_at_operation_time=after, max_await_time_ms=1, batch_size=10_000) as stream:
         while True:
             event = stream.try_next()
             if event is None:
                 # An empty batch proves nothing: only the resume token says how far the server has looked.
                 if stream.resume_token and _time_of(stream.resume_token["_data"]) >= until:
-                    return found
+                    return
             elif event["clusterTime"] > until:
-                return found
+                return
             elif "ns" not in event:  # the database was dropped, which ends the stream
-                return None
+                raise HistoryLost
             elif event["clusterTime"] > after:
-                found[event["ns"]["coll"]] = event["clusterTime"]
+                yield event
 
 
 def _time_of(token: str) -> Timestamp:

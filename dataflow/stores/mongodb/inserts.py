@@ -61,6 +61,8 @@ def chunks_of(batches: Batches, schema: Mapping[str, str], made_ids: bool | None
                 f"the record {show(odd[0])} has {'an' if made_ids else 'no'} `_id`, unlike the others: in one dataset, "
                 f"{MIXED_IDS}. {'Rename or drop that field' if made_ids else 'Give it one'}."
             )
+        if not made_ids and set(map(next, map(iter, batch))) != {"_id"}:  # the server puts it first
+            batch = [{"_id": None, **record} for record in batch]
         check_records(batch, schema)
         bodies = codec.encode(batch)
         if len(bodies) <= _CHUNK_RECORDS and sum(map(len, bodies)) <= _CHUNK_BYTES:

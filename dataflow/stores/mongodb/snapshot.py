@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
+from operator import itemgetter
 from typing import Any
 
 import bson
@@ -13,17 +14,18 @@ from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
+from dataflow.records.batches import cut
 from dataflow.records.paths import project
 from dataflow.records.query import Query
-from dataflow.records.values import Record, key_of
-from dataflow.records.where import Condition
-from dataflow.stores.dataset import Page, Snapshot, Unsettled
-from dataflow.stores.mongodb import queries
+from dataflow.records.values import Record, key_of, keys_of, rank
+from dataflow.records.where import Condition, matching
+from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Page, Snapshot, Unsettled
+from dataflow.stores.mongodb import picking, queries, spans
 from dataflow.stores.mongodb.codec import OPTIONS, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
 from dataflow.stores.mongodb.database import MongoDatabase
-from dataflow.stores.mongodb.history import last_writes
+from dataflow.stores.mongodb.history import writes_to
 from dataflow.stores.read_ahead import read_ahead
 
 _BATCH_BYTES = 500_000
@@ -45,6 +47,8 @@ class MongoSnapshot(Snapshot):
     size: int = 0
     start: Record | None = None  # bounds on `_id`: the first inclusive, the second not
     stop: Record | None = None
+    ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches of just those records.
+    rewritten: bool = False  # every record was written at `time`
 
     @classmethod
     def take(cls, database: MongoDatabase, name: str) -> MongoSnapshot:
@@ -66,6 +70,10 @@ class MongoSnapshot(Snapshot):
     @property
     def reusable(self) -> bool:  # type: ignore[override]
         return self.time is not None
+
+    @property
+    def own_ids(self) -> bool:  # type: ignore[override]
+        return self.time is not None and self._ranged
 
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
         return self._fetch(Query(), queries.projection(fields, self.shows_ids))
@@ -105,6 +113,9 @@ class MongoSnapshot(Snapshot):
     def split(self, parts: int) -> list[Snapshot]:
         if parts < 2 or not self._ranged:
             return [self]
+        if ids := self.ids:
+            size = -(-len(ids) // parts)
+            return [self.only(ids[start : start + size]) for start in range(0, len(ids), size)]
         pipeline: list[Record] = [{"$sample": {"size": _SAMPLES}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}]
         sample = list(self.database.db[self.name].aggregate(pipeline))
         picks = [sample[len(sample) * part // parts] for part in range(1, parts)] if sample else []
@@ -114,6 +125,55 @@ class MongoSnapshot(Snapshot):
             replace(self, start=start, stop=stop, rows=self.rows // share, size=self.size // share)
             for start, stop in pairwise(bounds)
         ]
+
+    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
+        if not self.own_ids:
+            yield from super().traced(query, fields)
+            return
+        query = query or Query()
+        paths = query.paths() or fields
+        projection = queries.projection(paths and ["_id", *paths], with_id=True)
+        keeps_id = self.shows_ids or "_id" in (query.fields or ())
+        for batch in self._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
+            if batch := matching(batch, query.conditions):
+                ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
+                yield ids, batch if query.fields is None else [project(record, query.fields) for record in batch]
+
+    def only(self, ids: Sequence[Any]) -> Snapshot:
+        if not self.own_ids:
+            return self
+        return replace(self, ids=picking.in_order(ids), rows=len(ids), size=self.size * len(ids) // max(1, self.rows))
+
+    def bookmark(self) -> Any:
+        return [self.collection.identity, self.time] if self.collection and self.own_ids else None
+
+    def place(self) -> str:
+        return f"{self.database.url.rpartition('@')[2]} {self.database.name}.{self.name}"
+
+    def changes(self, bookmark: Any, most: int) -> list[Any]:
+        if not (self.collection and self.time and self.own_ids and bookmark):
+            raise NeedsRebuild("was made or dropped" if self.database.replicated and self._plain else NO_STREAM)
+        if bookmark[0] != self.collection.identity or (self.rewritten and bookmark[1] < self.time):
+            raise NeedsRebuild("was replaced whole")
+        return spans.changed_ids(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
+
+    def ends_with(self, ids: Sequence[Any]) -> bool:
+        last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": len(ids)}
+        return {key_of(record["_id"]) for batch in self._run(last) for record in batch} == set(keys_of(list(ids)))
+
+    @property
+    def _plain(self) -> bool:
+        return self.collection is None or self._ranged
+
+    def _picked(self, ids: Sequence[Any], projection: dict[str, int]) -> Iterator[list[Record]]:
+        def records() -> Iterator[Record]:
+            for wanted in picking.filters(ids, not self.shows_ids, self._batch_size):
+                command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": len(ids) + 1}
+                found = list(chain.from_iterable(replace(self, rows=1, size=0)._run(command)))
+                numbered = {type(record["_id"]) for record in found} == {int}
+                yield from sorted(found, key=itemgetter("_id") if numbered else lambda record: rank(record["_id"]))
+
+        return cut(records())
 
     @property
     def _ranged(self) -> bool:
@@ -179,7 +239,7 @@ class MongoSnapshot(Snapshot):
             # A part may wait for a worker for longer than the server keeps a snapshot. A later one is as good,
             # if nothing was written in between.
             later = self.database.now()
-            if error.code != _SNAPSHOT_TOO_OLD or last_writes(self.database.db, [self.name], self.time, later) != {}:
+            if error.code != _SNAPSHOT_TOO_OLD or writes_to(self.database.db, [self.name], self.time, later) != {}:
                 raise
             chunks = self._chunks_at(later, command)
         yield from chunks

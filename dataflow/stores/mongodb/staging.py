@@ -6,7 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import xxhash
@@ -99,6 +99,9 @@ class MongoStaging(Staging):
         self.rename(self.target, replace=identity_before != MISSING)
         return f"{self.identity}/{mark}"
 
+    def first_id(self, part: int) -> int | None:
+        return part * _IDS_PER_PART if self.database.replicated else None
+
     def swapped_in(self) -> Snapshot | None:
         return self._swapped_in
 
@@ -114,17 +117,17 @@ class MongoStaging(Staging):
     def _replace_in_place(self, found: Collection, held: Chunk, rows_before: int) -> str:
         db, rows = self.database.db, len(held.bodies)
 
-        def replace(session: ClientSession) -> None:
+        def rewrite(session: ClientSession) -> None:
             if db[self.target].delete_many({}, session=session).deleted_count > rows_before:
                 raise DataChanged("another program added records meanwhile. Nothing was changed: try again.")
             insert(db, self.target, found.uuid, held, 0, session)
 
-        _, time = transact(db, self.target, self.token, replace)
+        _, time = transact(db, self.target, self.token, rewrite)
         snapshot = MongoSnapshot(self.database, self.target, found, time, None, rows, sum(map(len, held.bodies)))
         # Another program's insert can slip in beside the transaction. Its time is earlier, so no mark would show it.
         if snapshot.count([]) != rows:
             return f"{found.identity}/mixed"
-        self._swapped_in = snapshot
+        self._swapped_in = replace(snapshot, rewritten=True)
         return f"{found.identity}/{mark_of(time)}"
 
     def rename(self, name: str, replace: bool = False) -> None:

@@ -6,7 +6,7 @@ it as not applied, so whichever comes first decides for good.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,16 +16,16 @@ import xxhash
 from dataflow.errors import DataChanged, DataflowError
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Index, Staging
+from dataflow.stores.dataset import Batches, Dataset, Index, Patch, Patched, Staging
 from dataflow.stores.spool import spooled
-from dataflow.stores.sql import changes, columns, indexes
+from dataflow.stores.sql import changes, columns, indexes, patches
 from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import TAKEN_OVER, SqlDatabase, beside
 from dataflow.stores.sql.kinds import Batch, declared_layout, merged
 from dataflow.stores.sql.lines import checked
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
-from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, Column, Table
+from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, Column
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,9 @@ class SqlDataset(Dataset):
             session.run("COMMIT")
         return rows
 
+    def patch(self, patch: Patch, version: str, token: str) -> Patched:
+        return patches.apply(self, patch, version)
+
     def settle(self, token: str | None = None) -> bool:
         if token:
             self.database.create()
@@ -151,21 +154,22 @@ class SqlDataset(Dataset):
             yield session
 
     @contextmanager
-    def fitted(self, session: Session, wanted: Sequence[Column] | None, emptied: bool = False) -> Iterator[Changes]:
-        """A transaction on the table, with room for the `wanted` columns, and first `emptied` if so asked."""
+    def fitted(
+        self, session: Session, wanted: Sequence[Column] | None, first: Callable[[Session], object] | None = None
+    ) -> Iterator[Changes]:
+        """A transaction on the table, with room for the `wanted` columns, that starts with `first`."""
 
-        def begin(table: Table) -> None:
+        def begin() -> None:
             session.run("BEGIN")
-            if emptied:
-                session.exclude_writers(table)
-                session.run(f"DELETE FROM {table.path}")
+            if first:
+                first(session)
 
         before = columns.current(session, self.name)
         if session.transactional_ddl:
-            begin(before)
+            begin()
         table = before if wanted is None else columns.fit(session, self.name, wanted, self.indexes)
         if not session.transactional_ddl:
-            begin(table)
+            begin()
         try:
             yield Changes(session, table)
             indexes.refuse_null_ids(session, table)

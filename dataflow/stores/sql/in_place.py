@@ -13,28 +13,35 @@ from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID, Column, Table
 
 
-def replace_rows(dataset: SqlDataset, session: Session, staged: Table, layout: Layout | None) -> str:
-    """Returns the new version. `layout` is None if nobody has seen the values, which may then be of any size."""
+def replace_rows(dataset: SqlDataset, session: Session, staged: Table, layout: Layout | None) -> tuple[str, bool]:
+    """Returns the new version, and whether the rows kept their ids.
+
+    `layout` is None if nobody has seen the values, which may then be of any size.
+    """
     wanted = [
         each._replace(kind=layout[name] if layout else each.kind._replace(large=each.kind.name == "integer"))
         for name, each in staged.columns.items()
     ]
     old, filled = columns.current(session, dataset.name), session.has_rows(staged.path)
     vanished = old.columns.keys() - {ID, *staged.columns} if filled and old.ours else set()
-    with dataset.fitted(session, wanted if filled else None, emptied=True) as changes:
+
+    def empty(session: Session) -> None:
+        session.exclude_writers(old)
+        session.run(f"DELETE FROM {old.path}")
+
+    with dataset.fitted(session, wanted if filled else None, first=empty) as changes:
         if session.transactional_ddl:
             columns.drop(session, old, vanished, dataset.indexes)
-        if filled:
-            _copy(changes, staged, [each for each in wanted if each.kind != NULL])
+        as_staged = not filled or _copy(changes, staged, [each for each in wanted if each.kind != NULL])
         kept = {name: each for name, each in changes.table.columns.items() if name not in vanished}
         version = version_of(session, changes.table._replace(columns=kept))
     if not session.transactional_ddl:
         columns.drop(session, old, vanished, dataset.indexes)
     session.run(f"DROP TABLE {staged.path}")
-    return version
+    return version, as_staged and old.ours
 
 
-def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> None:
+def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> bool:
     session, table = changes.session, changes.table
 
     def surely_fits(new: Column) -> bool:
@@ -49,8 +56,9 @@ def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> None:
         session.run(
             f"INSERT INTO {table.path} ({session.listed(picks)}) SELECT {', '.join(picks.values())} FROM {source}"
         )
-        return
+        return True
     select = f"SELECT {', '.join(map(session.selected, wanted)) or 1} FROM {source}"
     with spooled(fetched(session, select, wanted)) as read:
         for records in read():
             changes.insert(Batch(records, {}))
+    return False

@@ -13,7 +13,7 @@ from dataflow.records.paths import project
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition, parse
-from dataflow.stores.dataset import MISSING, Page, Snapshot
+from dataflow.stores.dataset import MISSING, Identified, Page, Snapshot
 from dataflow.stores.sql import queries
 from dataflow.stores.sql.database import SqlDatabase
 from dataflow.stores.sql.reading import Fetched, Pin, fetched, unhurried
@@ -55,6 +55,10 @@ class SqlSnapshot(Snapshot):
 
     def read(self, query: Query) -> Iterator[list[Record]]:
         return unhurried(self._fetch(query, query.paths()))
+
+    def identified(self) -> Iterator[Identified]:
+        for batch in self.read(Query(fields=list(self.table.with_id))) if self.table else ():
+            yield [record[ID] if self.shows_ids else record.pop(ID) for record in batch], batch
 
     def count(self, conditions: list[Condition]) -> int:
         if self.table is None or self.pin is None:

@@ -38,6 +38,7 @@ class SqlStaging(Staging):
     _layout: Layout | None = None
     _made_rows: int | None = None  # by a query
     _in_place = False
+    _keeps_ids = True
 
     @property
     def prefix(self) -> str:
@@ -111,7 +112,8 @@ class SqlStaging(Staging):
         with self.dataset.writer() as session:
             new = columns.current(session, self._name or "")
             if self._in_place:
-                return replace_rows(self.dataset, session, new, self._layout)
+                version, self._keeps_ids = replace_rows(self.dataset, session, new, self._layout)
+                return version
             version = version_of(session, new, self._made_rows)  # while no other program can write to it
             session.run("BEGIN")
             if old := replace and session.describe(name):
@@ -121,6 +123,9 @@ class SqlStaging(Staging):
             session.rename(self._name or "", name, bool(old))
             session.run("COMMIT")
             return version
+
+    def first_id(self, part: int) -> int | None:
+        return 1 + part * _IDS_PER_PART if self._keeps_ids else None
 
     def discard(self) -> None:
         if self.dataset.database.exists():

@@ -1,6 +1,7 @@
 """A user who may not read the oplog gets the same answers from a change stream."""
 
 import random
+from itertools import chain
 
 import pymongo
 import pytest
@@ -21,6 +22,7 @@ def test_the_oplog_and_a_change_stream_name_the_writes_that_were_made(project, m
             session.with_transaction(lambda s: [each.insert_one({}, session=s) for each in (db.other, collection)])
 
     writes = [lambda c: c.insert_one({}), lambda c: c.insert_many([{}, {}]), in_transaction]
+    writes += [lambda c: (c.insert_one({}), c.update_many({}, {"$inc": {"n": 1}}), c.delete_one({}))]
     for _ in range(25):
         after, written = now(url, "main"), draw.sample(names, draw.randrange(3))
         for name in written:
@@ -28,9 +30,15 @@ def test_the_oplog_and_a_change_stream_name_the_writes_that_were_made(project, m
         mongo.elsewhere.a.insert_many([{}, {}])
         until = now(url, "main")
         db.a.insert_one({})
-        found = history.last_writes(db, names, after, until)
+        found = history.writes_to(db, names, after, until)
         assert sorted(found) == sorted(written)
-        assert history.from_change_stream(db, names, after, until) == found
+        assert {name: each[:2] for name, each in history.writes_in_stream(db, after, until, names)} == {
+            name: each[:2] for name, each in found.items()
+        }
+        for name in names:
+            ids = set(chain.from_iterable(history.ids_written(db, name, after, until)))
+            assert ids == set(chain.from_iterable(history.ids_in_stream(db, after, until, name, None)))
+            assert bool(ids) == (name in written)
 
 
 def test_a_user_with_only_read_write_is_never_wrongly_fresh(project, tmp_path_factory):
@@ -55,6 +63,9 @@ def test_a_user_with_only_read_write_is_never_wrongly_fresh(project, tmp_path_fa
                 assert not copy.is_stale()
                 root.main.source.update_one({}, {"$inc": {"n": 1}})
                 assert copy.is_stale()
+            assert copy.compute(jobs=1).steps["copy"].mode == "incremental"
+            assert not copy.is_stale()
+            assert copy.count({"n": 2}) == 1
             assert "s3cret" not in str(list(root.dataflow["dataflow.logs"].find()))
         for password in ("wr0ng-word", "s3cret-word"):
             forget(url.replace("//", f"//app:{password}@"))

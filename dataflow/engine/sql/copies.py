@@ -1,0 +1,151 @@
+"""A local copy of the columns that a query reads from a dataset, brought up to date from the dataset's changes.
+
+A copy is an Arrow file whose last column has the token of each record's id. Its notes have its bookmark,
+and its witnesses: the ids of the records that decided its types. If those no longer give the same types, a full read
+might give others, so one is made.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from dataflow.engine import caches
+from dataflow.engine.arrays import integers
+from dataflow.engine.shapes import Tally
+from dataflow.engine.sql.drafts import Draft, opened
+from dataflow.engine.tokens import of_ids
+from dataflow.records import tables
+from dataflow.records.batches import head
+from dataflow.records.values import Record, keys_of
+from dataflow.stores.dataset import Batches, NeedsRebuild, Snapshot
+
+Sink = Callable[[pa.Schema, Iterator[pa.RecordBatch]], list[str]]
+FEWEST_ROWS = 1000
+_MOST_CHANGES = 500_000
+_MOST_WITNESSES = 100_000
+_BATCH_BYTES = 8_000_000
+_BYTES_PER_CHANGE = 10_000  # writing that much of a copy costs what reading a change again does
+_CURRENT_SECONDS = 3600  # an older copy is written anew, before the history since it can be lost
+_TOKENS = pa.field("", pa.int64())
+
+
+class Reading(NamedTuple):
+    fields: list[str] | None
+    wanted: Callable[[str], bool]
+    always: Sequence[str]
+    declared: Mapping[str, str]
+    label: str  # differs where `wanted` does
+
+    def run(self, read: Callable[[], Batches], sink: Any, widened: Callable[[], None] | None = None) -> Any:
+        return tables.load(read, sink, self.wanted, self.always, self.declared, widened)
+
+
+def load(source: Snapshot, reading: Reading, sink: Sink, tally: Tally) -> list[str] | None:
+    """Gives the sink the source's columns, and returns what it does. None for a source that is not worth a copy."""
+    if source.bookmark() is None or source.rows < FEWEST_ROWS or not (folder := caches.made(caches.columns())):
+        return None
+    label = source.place(), reading.fields, reading.always, sorted(reading.declared.items()), reading.label
+    path = folder / xxhash.xxh3_128_hexdigest(ascii(label).encode())
+    try:
+        schema, batches = _brought_up_to_date(path, source, reading, tally)
+    except (NeedsRebuild, OSError, pa.ArrowException):
+        return _read_anew(path, source, reading, sink, tally)
+    return sink(schema, map(_without_tokens, batches))
+
+
+def _read_anew(path: Path, source: Snapshot, reading: Reading, sink: Sink, tally: Tally) -> list[str]:
+    witnesses: list[Any] = []
+    reader = _Reader(source, reading, tally)
+
+    def widened() -> None:
+        witnesses.extend(reader.ids if source.own_ids else reader.ids[:1])
+
+    def saving(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> list[str]:
+        draft.start(schema.append(_TOKENS))  # again, if the first types turned out too narrow
+        return sink(schema, map(_without_tokens, map(draft.add, _enlarged(map(reader.with_tokens, batches)))))
+
+    with Draft(path) as draft:
+        names = reading.run(reader.read, saving, widened)
+        if len(witnesses) <= _MOST_WITNESSES:
+            draft.finish({"bookmark": source.bookmark(), "witnesses": witnesses})
+    return names
+
+
+def _brought_up_to_date(
+    path: Path, source: Snapshot, reading: Reading, tally: Tally
+) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    schema, batches, notes = opened(path)
+    found = path.stat()
+    if changed := source.changes(notes["bookmark"], min(_MOST_CHANGES, source.rows // 10)):
+        ids = [*notes["witnesses"], *changed]
+        reader = _Reader(source.only(list(dict(zip(keys_of(ids), ids, strict=True)).values())), reading, Tally())
+        read = reading.run(reader.read, reader.table)
+        if read.schema != schema:
+            raise NeedsRebuild("its types may have changed")
+        tokens = integers(of_ids(changed)[0])
+        new = read.filter(pc.is_in(read.columns[-1], tokens))
+        tally.rows_read += len(new)
+        batches = _changed(batches, new, tokens)
+    if len(changed) * _BYTES_PER_CHANGE > found.st_size or time.time() - found.st_mtime > _CURRENT_SECONDS:
+        batches = _saved(path, schema, batches, notes | {"bookmark": source.bookmark()})
+    return schema.remove(len(schema) - 1), batches
+
+
+class _Reader:
+    """Reads records, and knows the ids of the batch that it gave last."""
+
+    def __init__(self, source: Snapshot, reading: Reading, tally: Tally) -> None:
+        self._source, self._fields, self._tally, self._before = source, reading.fields, tally, tally.rows_read
+        self.ids: Sequence[Any] = ()
+
+    def read(self) -> Batches:
+        def batches() -> Batches:
+            for self.ids, batch in self._source.traced(None, self._fields):
+                yield batch
+
+        self._tally.rows_read = self._before
+        return self._tally.count(batches())
+
+    def with_tokens(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.append_column(_TOKENS, integers(of_ids(self.ids)[0]))
+
+    def table(self, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> pa.Table:
+        return pa.Table.from_batches(map(self.with_tokens, batches), schema.append(_TOKENS))
+
+
+def _changed(old: Iterable[pa.RecordBatch], new: pa.Table, changed: pa.Array) -> Iterator[pa.RecordBatch]:
+    """A changed record keeps its place, a deleted one goes, and an added one comes last."""
+    placed = [integers([])]
+    for batch in old:
+        hit = pc.is_in(batch.columns[-1], changed)
+        if not hit.true_count:
+            yield batch
+            continue
+        placed.append(batch.columns[-1].filter(hit))
+        own = pc.indices_nonzero(pc.is_valid(hit)).cast(pa.int64())
+        picks = pc.if_else(hit, pc.add(pc.index_in(batch.columns[-1], new.columns[-1]), len(batch)), own)
+        yield from pa.concat_tables([pa.Table.from_batches([batch]), new]).take(picks.drop_null()).to_batches()
+    yield from new.filter(pc.invert(pc.is_in(new.columns[-1], pa.concat_arrays(placed)))).to_batches()
+
+
+def _enlarged(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    while some := head(batches, lambda batch: batch.nbytes, _BATCH_BYTES)[0]:
+        yield pa.concat_batches(some) if len(some) > 1 else some[0]
+
+
+def _without_tokens(batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.select(range(batch.num_columns - 1))
+
+
+def _saved(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], notes: Record) -> Iterator[pa.RecordBatch]:
+    with Draft(path) as draft:
+        draft.start(schema)
+        yield from map(draft.add, _enlarged(iter(batches)))
+        draft.finish(notes)

@@ -1,0 +1,80 @@
+"""Replaces some records of a collection, by id, in one transaction."""
+
+from __future__ import annotations
+
+from itertools import compress
+from typing import Any
+
+from bson import Timestamp
+from pymongo import DeleteMany, DeleteOne
+from pymongo.client_session import ClientSession
+from pymongo.errors import OperationFailure
+from xxhash import xxh3_64_intdigest
+
+from dataflow.records.values import key_of
+from dataflow.stores.dataset import Dataset, NeedsRebuild, Patch, Patched
+from dataflow.stores.mongodb import codec, picking, spans
+from dataflow.stores.mongodb.collections import Collection
+from dataflow.stores.mongodb.cursors import raw_batches
+from dataflow.stores.mongodb.database import MongoDatabase, mark_of
+from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
+from dataflow.stores.mongodb.transactions import transact
+
+_TOO_LARGE = (257, 334, 388)  # for the oplog, or for the server's cache
+_AT_ONCE = 10_000
+
+
+def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str, token: str) -> Patched:
+    db, name = database.db, dataset.name
+    identity, _, mark = version.partition("/")
+    collection = Collection.ours(identity)
+    made = collection.made_ids
+    chunks = list(chunks_of([patch.records], dataset.schema))
+    if chunks and chunks[0].made_ids != made:
+        raise NeedsRebuild("its records gain or lose their own `_id`")
+    numbers = iter(patch.ids)
+    new = [[codec.with_id(body, next(numbers)) for body in each.bodies] if made else each.bodies for each in chunks]
+    old = set()
+    for wanted in picking.filters(picking.in_order(patch.removed), made, _AT_ONCE):
+        for array in raw_batches(db, {"find": name, "filter": wanted, "batchSize": _AT_ONCE}, _AT_ONCE):
+            old.update(codec.bodies_in(array))
+    if len(old) != len(patch.removed):
+        raise NeedsRebuild("its target lacks records that it wrote")
+
+    # A record that replaces its equal stays as it is. A second copy of it is inserted, for the server to refuse.
+    leaving, stays = set(old), []
+    for body in (body for bodies in new for body in bodies):
+        stays.append(body in leaving)
+        leaving.discard(body)
+    kept, flags = set(map(key_of, compress(patch.ids, stays))), iter(stays)
+    entering = [[body for body in bodies if not next(flags)] for bodies in new]
+    if not leaving and not any(entering):
+        return Patched(version, 0, 0)
+    gone = picking.in_order([each for each in patch.removed if key_of(each) not in kept])
+    deletes: list[Any] = [
+        DeleteOne({"_id": {"$eq": first}}) if first is last else DeleteMany({"_id": {"$gte": first, "$lte": last}})
+        for first, last in picking.runs(gone, made)
+    ]
+
+    def write(session: ClientSession) -> Any:
+        if deletes:
+            db[name].bulk_write(deletes, session=session)
+        for bodies in entering:
+            insert(db, name, collection.uuid, Chunk(bodies, made_ids=False), 0, session)
+        return session.session_id["id"]
+
+    try:
+        session, time = transact(db, name, token, write)
+    except OperationFailure as error:
+        if error.code in _TOO_LARGE:
+            raise NeedsRebuild("the change is too large for one transaction") from None
+        raise
+    try:  # another program's write just before this one would be hidden by its mark
+        spans.changed_ids(db, name, database.recall(), Timestamp(*map(int, mark.split("."))), time, 0, but=session)
+        mark = mark_of(time)
+    except NeedsRebuild:
+        mark = "mixed"
+    skip = codec.ID_BYTES * made
+    shift = sum(xxh3_64_intdigest(body[skip:]) for bodies in entering for body in bodies)
+    shift -= sum(xxh3_64_intdigest(body[skip:]) for body in leaving)
+    return Patched(f"{identity}/{mark}", sum(map(len, entering)), shift)
