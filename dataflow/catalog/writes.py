@@ -95,8 +95,7 @@ def publish(
 def refresh(lease: Lease, dataset: Dataset, patch: Patch, ordered: bool, outcome: Document) -> tuple[str, int]:
     """Patches the producer's records. Returns the dataset's version, and the number of records written."""
     state, token = lease.state, secrets.token_hex(8)
-    [(identity, before)] = [each for each in state["published"].items() if state["output"].startswith(f"{each[0]}/")]
-    rows = before - len(patch.removed) + len(patch.records)
+    identity, before, rows = state["output"].partition("/")[0], state["rows"], outcome["rows"]
     if not patch.removed and not patch.records:
         lease.conclude(**outcome)
         return state["output"], 0

@@ -34,8 +34,8 @@ def affected(
         return Affected(changes, rows)
     touched = [_touched_keys(side, ids, old, new, read) for side, ids in enumerate(changes)]
     if isinstance(shape, PerKey):
-        ids = _with_members(MEMBERS, changes[0], touched[0], old)
-        return Affected([list(ids.values())], old.find(OUTPUTS, ORIGIN, touched[0]), touched[0])
+        members = _with_members(MEMBERS, changes[0], touched[0], old)
+        return Affected([list(members.values())], old.find(OUTPUTS, ORIGIN, touched[0]), touched[0])
     return _pairs(shape, inputs, changes, [keys - {NONE} for keys in touched], old)
 
 

@@ -13,6 +13,7 @@ from secrets import token_hex
 from typing import Any
 
 from dataflow.catalog.catalog import Document
+from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
 from dataflow.engine import parts
@@ -47,7 +48,7 @@ class Build:
         self.shape = recipe.shape(loader)
         self.inputs = snapshot if isinstance(snapshot, list) else self._snapshots(snapshot)
         parts.require(self.shape, self.inputs)
-        self.target = recipe.node["data_node_id"]
+        self.target = recipe.target and location(recipe.target)
         self._pace: float | None = None
         self._alone = True
         self._trail: Callable[[], Trail] = Trail
@@ -92,7 +93,7 @@ class Build:
         self._pace, self._alone = pace, alone
 
     def write(self, staging: Staging | None, lineage: Path | None = None) -> list[Written]:
-        """Puts the output into `staging`, and its trails into the folder `lineage`. With none, it is run for effects."""
+        """Puts the output into `staging`, or runs for its effects alone. Its trails go to the folder `lineage`."""
         self._start(self.rows, partial(Trail, lineage is not None, lineage))
         self._done = []
         with self._spill_folder(str(self._recipe.node["_id"])) as folder:

@@ -12,6 +12,9 @@ import xxhash
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog
 
+COLUMNS_BYTES = 2_000_000_000
+LARGEST_COPY_BYTES = COLUMNS_BYTES // 2
+
 
 def root() -> Path:
     return settings.project().home / "cache"
@@ -29,10 +32,10 @@ def columns() -> Path:
 def made(folder: Path) -> Path | None:
     """The folder, readable by its owner alone. None if it cannot be made."""
     try:
-        for each in (
-            () if folder.is_dir() else reversed([folder, *folder.parents][: len(folder.parts) - len(root().parts) + 2])
-        ):
-            each.mkdir(0o700, parents=True, exist_ok=True)
+        if not folder.is_dir():
+            root().parent.mkdir(0o700, parents=True, exist_ok=True)
+            for each in (root(), folder.parent, folder):
+                each.mkdir(0o700, exist_ok=True)
     except OSError:
         return None
     return folder
@@ -42,3 +45,12 @@ def keep_only(folder: Path, names: Iterable[str]) -> None:
     with suppress(OSError):
         for name in set(os.listdir(folder)).difference(names):
             os.unlink(folder / name)
+
+
+def trim_columns() -> None:
+    """Removes the copies that were written longest ago, until the rest fit."""
+    with suppress(OSError):
+        total = 0
+        for path in sorted(columns().iterdir(), key=os.path.getmtime, reverse=True):
+            if (total := total + path.stat().st_size) > COLUMNS_BYTES:
+                path.unlink()

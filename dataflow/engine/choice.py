@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dataflow.catalog.catalog import Document
+from dataflow.catalog.datasets import location
+from dataflow.catalog.definitions import DATA
 from dataflow.engine import caches, lineage, staleness
 from dataflow.engine.graph import state_key
 from dataflow.engine.survey import Survey
@@ -65,8 +67,9 @@ def _stamp(survey: Survey, node: Document, forced: bool) -> Document:
     if isinstance(stamp, str) or stamp["python"] != PYTHON:
         raise NeedsRebuild(stamp if isinstance(stamp, str) else "its lineage is from another version of Python")
     further = range(len(stamp["inputs"]), len(node["dependency_ids"]))
-    for position, (key, name, version) in enumerate(facts.inputs):
-        if version != recorded[key] and (position in further or key in stamp["consulted"]):
+    for position, (data, (key, name, version)) in enumerate(zip(survey.graph.inputs(node), facts.inputs, strict=True)):
+        consulted = position in further or (data["_kind"] == DATA and location(data) in stamp["consulted"])
+        if consulted and version != recorded[key]:
             raise NeedsRebuild(f'any of its records may depend on all of "{name}"')
     return stamp
 

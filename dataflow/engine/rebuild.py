@@ -43,7 +43,7 @@ class Rebuild:
         if not self._facts.accumulates and self._facts.target != self._last.get("output"):
             self._refuse_others()
 
-    def recipe(self, build_shape: Callable[[Recipe, Loader], Shape], run_id: str) -> Recipe:
+    def recipe(self, build_shape: Callable[[Recipe, Loader], Shape], run_id: str | None) -> Recipe:
         graph, catalog = self._survey.graph, self._survey.catalog
         around = self._node, graph.inputs(self._node), self._target, catalog, settings.project()
         memory = saved_memory(self._node, self._last, self._facts.target)

@@ -27,7 +27,7 @@ Origin = tuple[int, int]
 
 class Refreshed(NamedTuple):
     patch: Patch
-    stamp: Document  # of the lineage, once the patch is applied
+    stamp: Document | str  # of the lineage, once the patch is applied
 
 
 def prepare(build: Build, changes: list[list[Any]], state: Document, folder: Path, target: Dataset) -> Refreshed:
@@ -44,13 +44,13 @@ def prepare(build: Build, changes: list[list[Any]], state: Document, folder: Pat
 
     removed, next_ids = old.ids(OUTPUTS, work.outputs), list(stamp["next"])
     if records and "_id" in records[0]:
-        ids = [record.get("_id") for record in records]
+        ids: list[Any] = [record.get("_id") for record in records]
     else:
         before = zip(*(old.values(OUTPUTS, column, work.outputs) for column in (ORIGIN, PARTNER)), strict=True)
         ids = _made_ids(build, changes, origins, list(zip(before, removed, strict=True)), next_ids)
     patch = Patch(removed, ids, records)
     if build.shape.checks:
-        whole = partial(_resulting, target.snapshot(), patch, target)
+        whole = partial(_resulting, patch, target)
         build.check(Output(partial(_new, patch, target), whole, whole))
 
     new.add(REMOVED, (row * TABLES + OUTPUTS for row in work.outputs))
@@ -110,11 +110,9 @@ def _new(patch: Patch, target: Dataset) -> Batches:
     return map(target.as_stored, cut(iter(patch.records)))
 
 
-def _resulting(old: Snapshot, patch: Patch, target: Dataset) -> Iterator[list[Record]]:
+def _resulting(patch: Patch, target: Dataset) -> Iterator[list[Record]]:
     """What the target will hold."""
-    removed = {
-        key_of(each["_id"]) for batch in cut({"_id": one} for one in patch.removed) for each in target.as_stored(batch)
-    }
-    for ids, batch in old.identified():
+    removed = {key_of(each["_id"]) for each in target.as_stored([{"_id": one} for one in patch.removed])}
+    for ids, batch in target.snapshot().identified():
         yield [record for each, record in zip(ids, batch, strict=True) if key_of(each) not in removed]
     yield from _new(patch, target)

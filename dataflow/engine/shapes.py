@@ -97,7 +97,7 @@ class Tally:
 
     rows_read: int = 0
     seen: set[tuple[Any, ...]] = field(default_factory=set)  # facts that only all the parts together can judge
-    consulted: set[Any] = field(default_factory=set)  # the ids of the data nodes that the node's own code read
+    consulted: set[str] = field(default_factory=set)  # the locations of the datasets that the node's own code read
     memory: Record = field(default_factory=dict)  # a function's `state`
     trail: Trail = field(default_factory=Trail)
     on_rows: Callable[[int], None] | None = None

@@ -15,7 +15,7 @@ from dataflow.catalog.catalog import Document
 from dataflow.catalog.definitions import subject
 from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
-from dataflow.engine import staleness
+from dataflow.engine import staleness, tidying
 from dataflow.engine.build import Build
 from dataflow.engine.choice import FORCED, FULL, INCREMENTAL, Choice, choose
 from dataflow.engine.graph import state_key
@@ -48,6 +48,7 @@ class Stepper:
 
     def take(self, node: Document, step: Step, forced: bool, alone: bool) -> None:
         """Fills in `step`. A failure of the node is recorded there, not raised."""
+        tidying.daily(self.survey.catalog)
         started = time.perf_counter()
         retries, restarts = 0, 0
         while True:

@@ -148,6 +148,10 @@ class Staging(ABC):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         """What the writers wrote, once all are done, as the dataset would give it back. `seal` may follow."""
 
+    def read_back(self, written: Sequence[Written]) -> Snapshot:
+        """Like `snapshot`, for a store in which only the finished dataset shows what becomes of each value."""
+        return self.snapshot(written)
+
     def repeats(self, written: Sequence[Written], ordered: bool, patched: bool) -> bool:
         """Whether the dataset already holds just this, for a store whose digests can differ for the same records.
 

@@ -107,7 +107,8 @@ class _Reader:
 
     def read(self) -> Batches:
         def batches() -> Batches:
-            for self.ids, batch in self._source.traced(None, self._fields):
+            for ids, batch in self._source.traced(None, self._fields):
+                self.ids = ids
                 yield batch
 
         self._tally.rows_read = self._before
