@@ -8,25 +8,30 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import bulk, graphs
+from benchmarks import bulk, files, graphs, nodes, refresh, stores
 from benchmarks.harness import Row, database
 from dataflow import settings
 from dataflow.catalog.server import EmbeddedServer
 
-PEERS = ("pymongo", "pymongoarrow", "pandas", "polars", "duckdb", "luigi", "dagster")
+PEERS = ("pymongo", "pymongoarrow", "pandas", "polars", "duckdb", "dlt", "luigi", "dagster")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("bin/benchmark", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="peers, stale, fresh or scaling (default: all)")
     parser.add_argument("--records", type=int, default=1_000_000)
-    arguments = parser.parse_args()
     suites = {
         "peers": lambda: bulk.peers(arguments.records),
+        "files": lambda: files.peers(arguments.records),
+        "nodes": lambda: nodes.peers(arguments.records),
+        "stores": lambda: stores.peers(arguments.records),
+        "refresh": lambda: refresh.changes(arguments.records),
+        "refresh-scaling": lambda: refresh.scaling(arguments.records),
         "stale": graphs.stale,
         "fresh": graphs.fresh,
         "scaling": lambda: bulk.scaling(arguments.records),
     }
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
+    arguments = parser.parse_args()
     if unknown := set(arguments.suites) - suites.keys():
         parser.error(f"there is no suite {', '.join(unknown)}")
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])

@@ -5,6 +5,7 @@ from itertools import cycle
 from pathlib import Path
 
 import pytest
+from bson import ObjectId
 
 import dataflow
 from dataflow.engine import buckets, build
@@ -54,6 +55,8 @@ def _spelt(value):
         return "{" + ", ".join(f"{name}: {_spelt(value[name])}" for name in sorted(value)) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_spelt, value)) + "]"
+    if isinstance(value, ObjectId):  # SQL keeps its text
+        return repr(str(value))
     return "/".join(map(str, value.as_integer_ratio())) if type(value) in (int, float, Decimal) else repr(value)
 
 

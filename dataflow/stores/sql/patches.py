@@ -10,7 +10,7 @@ from dataflow.records.query import Query
 from dataflow.records.values import Record, as_read_back, key_of
 from dataflow.records.where import Condition, parse
 from dataflow.stores.dataset import NeedsRebuild, Patch, Patched
-from dataflow.stores.sql.changes import as_stored
+from dataflow.stores.sql.changes import Changes, as_stored
 from dataflow.stores.sql.database import version_of
 from dataflow.stores.sql.kinds import Batch, declared_layout, merged, plain
 from dataflow.stores.sql.lines import checked
@@ -60,8 +60,9 @@ def apply(dataset: SqlDataset, patch: Patch, version: str) -> Patched:
         with dataset.fitted(session, wanted, first=confirm) as changes:
             for conditions in _among(gone):
                 changes.delete(conditions)
+            with_ids = Changes(session, changes.table._replace(columns=changes.table.with_id))
             for records in cut(iter(entering)):
-                changes.insert(Batch(records, {}))
+                with_ids.insert(Batch(records, {}))
             version = version_of(session, changes.table)
     return Patched(version, len(entering), None)
 
