@@ -7,9 +7,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from itertools import chain, islice
+from typing import Any
 
 import dataflow
 from dataflow.catalog.definitions import DATA
+from dataflow.cli.running import given_params
 from dataflow.cli.tables import print_records
 from dataflow.errors import DataflowError, NodeNotFound
 from dataflow.nodes.lookup import find
@@ -24,7 +26,7 @@ log = logging.getLogger("dataflow")
 
 def head(arguments: Namespace) -> None:
     """Print a node's first records."""
-    records = find(arguments.node).all(limit=arguments.limit)
+    records = _to_read(arguments).all(limit=arguments.limit)
     _print_as_json(records) if arguments.json else print_records(records)
 
 
@@ -70,7 +72,7 @@ def import_file(arguments: Namespace) -> None:
 
 def export_file(arguments: Namespace) -> None:
     """Write a node's records to a file, in the format of its suffix."""
-    log.info("exported %s records to %s", f"{find(arguments.node).export_file(arguments.file):,}", arguments.file)
+    log.info("exported %s records to %s", f"{_to_read(arguments).export_file(arguments.file):,}", arguments.file)
 
 
 def dump(arguments: Namespace) -> None:
@@ -87,6 +89,11 @@ def restore(arguments: Namespace) -> None:
 def rm(arguments: Namespace) -> None:
     """Delete a node, unless others depend on it."""
     find(arguments.node).delete(drop_data=arguments.drop_data)
+
+
+def _to_read(arguments: Namespace) -> Any:
+    node, params = find(arguments.node), given_params(arguments)
+    return node.at(**params) if params else node
 
 
 def _print_as_json(records: Iterable[Record]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from dataflow.catalog import runs as history
 from dataflow.catalog.catalog import current
 from dataflow.cli.tables import cell, print_json, print_table, printable
+from dataflow.engine.params import listed
 from dataflow.nodes.lookup import description, listing
 
 
@@ -48,6 +49,7 @@ def show(arguments: Namespace) -> None:
         **node["options"],
         **{f"code of {name.lstrip('_')}": source for name, source in node["code"].items()},
         "records": node.get("count"),
+        "parameters": listed(node.get("params", {})),
         "last run": node.get("run"),
         "last computed": node.get("computed"),
     }
@@ -83,7 +85,8 @@ def logs(arguments: Namespace) -> None:
         print_json(lines)
         return
     for line in lines:
-        print(f"{cell(line['time'])} {line['level']:<7} {_lines(line['message'])}")
+        start = f"{cell(line['time'])} {line['run']} {line['level']:<7} "
+        print(indent(_lines(line["message"]), start, lambda _: True))
 
 
 def _name(node: dict[str, Any]) -> str:

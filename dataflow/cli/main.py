@@ -69,12 +69,13 @@ class _Handler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         run, node = getattr(record, "run", None), getattr(record, "node", None)
-        message = record.getMessage() if run else settings.redact(record.getMessage())  # a run's lines already are
+        # A run's own lines are redacted already.
+        message = record.getMessage() if hasattr(record, "node") else settings.redact(record.getMessage())
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         if self._as_json:
             line = json.dumps({"time": time, "level": record.levelname, "run": run, "node": node, "message": message})
         else:
             level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-            line = level + "\n".join(map(printable, message.split("\n")))
-            line = f"{time} {run or '-'} {line}" if self._verbose else line
+            start = f"{time} {run or '-'} " if self._verbose else f"{run} " if run else ""
+            line = "\n".join(start + printable(each) for each in (level + message).split("\n"))
         print(line, file=sys.stderr)

@@ -14,7 +14,8 @@ from typing import Any
 import dataflow
 from dataflow.cli.tables import print_json, print_table, printable
 from dataflow.code.loader import run_file
-from dataflow.engine.journal import EVENTS
+from dataflow.engine.journal import EVENTS, naming_every_line
+from dataflow.engine.params import listed
 from dataflow.engine.tasks import Failure
 from dataflow.errors import CodeError, ComputeError, DataflowError, UsageError
 from dataflow.nodes.lookup import compute_names
@@ -22,45 +23,57 @@ from dataflow.nodes.lookup import compute_names
 
 def compute(arguments: Namespace) -> int:
     """Bring nodes up to date, stale ancestors first."""
-    nodes = _nodes(arguments)
     options = {name: getattr(arguments, name) for name in ("force", "only", "jobs", "adopt")}
     status = 0
     try:
-        with _progress_bars(sys.stderr.isatty() and not arguments.quiet and arguments.log_format == "text"):
-            run = dataflow.compute(*nodes, **options)
+        with naming_every_line():
+            params, nodes = given_params(arguments), _nodes(arguments)
+            with _progress_bars(sys.stderr.isatty() and not arguments.quiet and arguments.log_format == "text"):
+                run = dataflow.compute(*nodes, params=params, **options)
     except ComputeError as error:  # each failure has been logged
         run, status = error.run, 1
     steps = run.steps.values()
     if arguments.json:
         print_json({"id": run.id, "seconds": run.seconds, "steps": [step.as_document() for step in steps]})
     elif not arguments.quiet:
-        rows = [
-            [s.name, ", ".join(s.dependencies), s.state, s.rows_written if s.state == "computed" else None, _time(s)]
-            for s in steps
-        ]
-        print_table(["node", "dependencies", "state", "rows", "seconds"], rows)
+        print_table(["node", "dependencies", "parameters", "state", "rows", "seconds"], list(map(_row, steps)))
     return status
 
 
 def plan(arguments: Namespace) -> None:
     """Say what would run and why, and run nothing."""
-    steps = dataflow.plan(*_nodes(arguments), force=arguments.force, only=arguments.only)
+    params = given_params(arguments)
+    steps = dataflow.plan(*_nodes(arguments), force=arguments.force, only=arguments.only, params=params).steps
     if arguments.json:
-        print_json(list(map(asdict, steps)))
+        print_json([asdict(step) | {"name": name} for name, step in steps.items()])
     else:
-        print_table(["node", "state", "why"], [[step.name, step.state, "; ".join(step.reasons)] for step in steps])
+        print_table(["node", "state", "why"], [[name, s.state, "; ".join(s.reasons)] for name, s in steps.items()])
 
 
 def accept(arguments: Namespace) -> None:
     """Mark a node fresh after a harmless edit of its options or code."""
     node = dataflow.compute_node(arguments.node)
-    node.accept()
-    if reasons := node.plan().steps[node.name].reasons:
+    params = given_params(arguments)
+    node.accept(params)
+    if reasons := node.plan(params=params).steps[node.name].reasons:
         logging.getLogger("dataflow").warning("%s: still stale, because %s", node.name, "; ".join(reasons))
 
 
-def _time(step: dataflow.Step) -> float | None:
-    return round(step.seconds, 2) if step.mode else None
+def given_params(arguments: Namespace) -> dict[str, str]:
+    """The values of `-p NAME:VALUE`."""
+    given: dict[str, str] = {}
+    for entry in vars(arguments).get("param", ()):
+        name, colon, value = entry.partition(":")
+        if not colon or "=" in name or name in given:
+            raise UsageError(f'"-p {entry}" must be NAME:VALUE, as in -p day:2016-05-02, and once for each name.')
+        given[name] = value
+    return given
+
+
+def _row(step: dataflow.Step) -> list[Any]:
+    rows = step.rows_written if step.state == "computed" else None
+    seconds = round(step.seconds, 2) if step.mode else None
+    return [step.name, ", ".join(step.dependencies), listed(step.params), step.state, rows, seconds]
 
 
 def _nodes(arguments: Namespace) -> list[str]:

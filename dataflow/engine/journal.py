@@ -5,15 +5,17 @@ from __future__ import annotations
 import logging
 import secrets
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from pymongo.errors import PyMongoError
 
+from dataflow import settings
 from dataflow.catalog import runs
 from dataflow.catalog.catalog import Catalog, Document
+from dataflow.engine.params import listed
 from dataflow.engine.results import FAILED, FRESH, Step
 from dataflow.errors import UsageError
 
@@ -44,11 +46,37 @@ def on(event: str, handler: Callable[[Event], Any]) -> Callable[[], None]:
     return lambda: _handlers[event].remove(handler)
 
 
+_reserved: list[str] = []
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+@contextmanager
+def naming_every_line() -> Iterator[None]:
+    """For a process that makes one call: lines that come from no run get the id of the latest, or of the first."""
+    latest = _new_id()
+
+    def name(record: logging.LogRecord) -> bool:
+        nonlocal latest
+        latest = vars(record).setdefault("run", latest)
+        return True
+
+    _reserved.append(latest)
+    log.addFilter(name)
+    try:
+        yield
+    finally:
+        log.removeFilter(name)
+        _reserved.clear()
+
+
 class Journal:
     """A second thread writes the history in batches, so that a step never waits for it."""
 
     def __init__(self, catalog: Catalog, nodes: list[str]) -> None:
-        self.run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        self.run_id = _reserved.pop() if _reserved else _new_id()
         self._catalog = catalog
         self._lock = threading.Lock()
         self._steps: list[Document] = []
@@ -66,7 +94,8 @@ class Journal:
             self._lines.append({**line, "message": _storable(message)})
 
     def started(self, node: Document, step: Step) -> None:
-        self.say(logging.INFO, f"{step.name}: computing, because {'; '.join(step.reasons)}", step.name)
+        values = f" for {settings.redact(listed(step.params))}" if step.params else ""
+        self.say(logging.INFO, f"{step.name}: computing{values}, because {'; '.join(step.reasons)}", step.name)
         self._emit(Event("started", self.run_id, step.name))
 
     def expect(self, node: Document, rows: int) -> None:

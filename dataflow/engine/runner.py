@@ -15,6 +15,7 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.code.loader import Loader
 from dataflow.engine.graph import Graph
 from dataflow.engine.journal import Journal
+from dataflow.engine.params import as_texts
 from dataflow.engine.plan import chosen, own_reasons
 from dataflow.engine.pool import Pool
 from dataflow.engine.results import BLOCKED, FAILED, Run, Step
@@ -47,6 +48,9 @@ def run(
     named = {node["_id"] for node in map(graph.producer, wanted) if node}
     journal = Journal(catalog, [node["name"] for node in wanted])
     steps = {node["name"]: Step(node["name"], [each["name"] for each in graph.dependencies(node)]) for node in nodes}
+    for node in nodes:
+        around = *graph.inputs(node), graph.target(node) or {}, node
+        steps[node["name"]].params = as_texts({k: v for each in around for k, v in each.get("_values", {}).items()})
     outcome = "interrupted"
     try:
         journal.say(logging.INFO, f"run {journal.run_id} uses {catalog.label}")

@@ -20,6 +20,7 @@ _NO_EFFECT_ON_OUTPUT = {
     "retries",
     "timeout",
     "recompute_interval",
+    "params",  # their values count instead
 }
 
 
@@ -36,9 +37,10 @@ class Facts(NamedTuple):
 
 
 def option_digests(node: Document) -> dict[str, str]:
+    values = [(f":{name}", value) for name, value in node.get("_values", {}).items()]
     return {
         name.lstrip("_"): xxhash.xxh3_64_hexdigest(repr(value).encode())
-        for name, value in node.items()
+        for name, value in (*node.items(), *values)
         if value is not None and (name == "_type" or not (name[0] == "_" or name in _NO_EFFECT_ON_OUTPUT))
     }
 
@@ -60,7 +62,7 @@ def _unfinished(now: Facts, state: Document) -> Iterator[str]:
 def _always(now: Facts, state: Document) -> Iterator[str]:
     if now.target is None:
         yield "it has no target, so it always runs"
-    elif not now.node["dependency_ids"] and not now.node["recompute_interval"]:
+    elif not now.node["dependency_ids"] and not now.node["recompute_interval"] and "_template" not in now.node:
         yield "it has no inputs, so it always runs"
     elif now.node.get("_volatile"):
         yield f"{now.node['_volatile']}, so it always runs"
@@ -69,7 +71,7 @@ def _always(now: Facts, state: Document) -> Iterator[str]:
 def _options_changed(now: Facts, state: Document) -> Iterator[str]:
     for name in {**state["options"], **now.options}:
         if state["options"].get(name) != now.options.get(name):
-            yield f"its option {name} changed"
+            yield f"its parameter {name[1:]} changed" if name[0] == ":" else f"its option {name} changed"
 
 
 def _code_changed(now: Facts, state: Document) -> Iterator[str]:
@@ -78,11 +80,11 @@ def _code_changed(now: Facts, state: Document) -> Iterator[str]:
 
 
 def _inputs_changed(now: Facts, state: Document) -> Iterator[str]:
-    if [each[:2] for each in now.inputs] != [each[:2] for each in state["inputs"]]:
+    if [each[1] for each in now.inputs] != [each[1] for each in state["inputs"]]:
         yield "its dependencies changed"
         return
     pairs = zip(now.inputs, state["inputs"], strict=True)
-    yield from dict.fromkeys(f'its input "{new[1]}" changed' for new, old in pairs if new[2] != old[2])
+    yield from dict.fromkeys(f'its input "{new[1]}" changed' for new, old in pairs if new != old)
 
 
 def _target_changed(now: Facts, state: Document) -> Iterator[str]:

@@ -63,6 +63,7 @@ class Scope(NamedTuple):
     readable: frozenset[str]
     tally: Tally
     target: Any  # its id
+    recipe: Recipe
 
 
 scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -102,7 +103,7 @@ def perform(recipe: Recipe, part: Part, loader: Loader, shape: Shape | None = No
     """Runs the part, or raises Failure."""
     tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
     readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
-    entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"]))
+    entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"], recipe))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():
             shape = shape or recipe.build(recipe, loader)

@@ -27,12 +27,13 @@ from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
 from dataflow.errors import ComputeError, UsageError
 from dataflow.nodes.checks import ChecksField
-from dataflow.nodes.computing import Computable, document_of, opened, shape_of
+from dataflow.nodes.computing import Computable, Params, document_of, opened, opened_for, shape_of
 from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
 from dataflow.nodes.fields import SecondsField, ValueField
 from dataflow.nodes.node import Node, from_document
+from dataflow.nodes.params import ParamsField, in_this_run
 from dataflow.nodes.reading import Readable
-from dataflow.nodes.signatures import takes_state
+from dataflow.nodes.signatures import keywords_for
 from dataflow.records.batches import batches_of
 from dataflow.records.values import Record
 
@@ -51,6 +52,7 @@ class ComputeNode(Readable, Computable, Node):
     timeout = SecondsField()
     recompute_interval = SecondsField()
     max_parallel_processes = IntField(min_value=1)
+    params = ParamsField()
 
     _kind = COMPUTE
     _dependency_count: ClassVar[tuple[int, int]] = (0, MANY)
@@ -64,7 +66,8 @@ class ComputeNode(Readable, Computable, Node):
     def dependencies(self) -> list[Any]:
         with self._named_errors():
             catalog = current()
-            return [from_document(definitions.with_id(catalog, key)) for key in self._stored(catalog)["dependency_ids"]]
+            found = (definitions.with_id(catalog, key) for key in self._stored(catalog)["dependency_ids"])
+            return [from_document(in_this_run(node)) for node in found]
 
     @property
     def data_node(self) -> DataNode | None:
@@ -72,7 +75,7 @@ class ComputeNode(Readable, Computable, Node):
         with self._named_errors():
             catalog = current()
             key = self._stored(catalog)["data_node_id"]
-            return key and from_document(definitions.with_id(catalog, key))
+            return key and from_document(in_this_run(definitions.with_id(catalog, key)))
 
     def all_dependencies(self) -> list[Any]:
         """Every node that this one rests on, each after its own dependencies."""
@@ -82,9 +85,9 @@ class ComputeNode(Readable, Computable, Node):
                 found |= {dependency["_id"]: dependency for dependency in (*graph.dependencies(node), node)}
             return list(map(from_document, list(found.values())[:-1]))
 
-    def preview(self, limit: int = 20) -> list[Record]:
+    def preview(self, limit: int = 20, params: Params = None) -> list[Record]:
         """Some output, from the inputs as they are now. Writes nothing."""
-        with self._named_errors(), opened([self]) as (catalog, graph, [node]):
+        with self._named_errors(), opened_for(self, params) as (catalog, graph, node):
             memory = saved_memory(node, catalog.collection("states").find_one({"_id": state_key(node)}) or {}, None)
             around = node, graph.inputs(node), graph.target(node), catalog, settings.project()
             try:
@@ -95,17 +98,27 @@ class ComputeNode(Readable, Computable, Node):
                 message = f"{failure.message}\n{failure.traceback}".rstrip()
                 raise ComputeError(message, None, failure.traceback, failure.record) from None
 
-    def accept(self) -> None:
+    def accept(self, params: Params = None) -> None:
         """Takes the node's output as right for its options and code as they now are, after a harmless edit."""
-        with self._named_errors(), opened([self]) as (catalog, graph, [node]):
+        with self._named_errors(), opened_for(self, params) as (catalog, graph, node):
             step.accept(Survey(catalog, graph, [node], Loader()), node)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         return self._whole(self.compute_all, inputs)
 
+    @property
+    def _values(self) -> dict[str, Any]:
+        """Of its parameters, in a run. Outside one, each is None."""
+        return self._document.get("_values") or dict.fromkeys(self.params or ())
+
+    def _with_params(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, with the parameters that it takes passed as keyword arguments."""
+        keywords = keywords_for(function, self._values)
+        return partial(function, **keywords) if keywords else function
+
     def _whole(self, function: Callable[..., Any], inputs: Sequence[Any]) -> Whole:
         def produce(_: Any, tally: Tally) -> Any:
-            result = function(*inputs, **{"state": tally.memory} if takes_state(function) else {})
+            result = function(*inputs, **keywords_for(function, self._values, tally.memory))
             if result is None and self.data_node_id is not None:
                 raise UsageError(
                     "it returned nothing. Return records, or give a node with no output data_node_id=None."
@@ -189,7 +202,7 @@ class RecordNode(ComputeNode):
         raise NotImplementedError
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return PerRecord(lambda _: each(self.compute_record))
+        return PerRecord(lambda _: each(self._with_params(self.compute_record)))
 
 
 class GroupNode(ComputeNode):
@@ -207,7 +220,7 @@ class GroupNode(ComputeNode):
         raise NotImplementedError
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return by_function(self.group_key, self.compute_group)
+        return by_function(self._with_params(self.group_key), self._with_params(self.compute_group))
 
 
 _UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.group_key, GroupNode.compute_group}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,8 @@ from dataflow import settings
 from dataflow.catalog import definitions
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.code.loader import Loader, is_loading
-from dataflow.engine import runner
+from dataflow.engine import backfill, runner
+from dataflow.engine.binding import Bound
 from dataflow.engine.graph import Graph
 from dataflow.engine.plan import STALE, Plan, chosen, make_plan
 from dataflow.engine.results import Run
@@ -21,47 +22,90 @@ from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe, scope
 from dataflow.errors import UsageError
-from dataflow.nodes import live
+from dataflow.nodes import live, saving
 from dataflow.nodes.node import Node, from_document
 from dataflow.records.values import show
 from dataflow.stores.mongodb.client import driver_errors
 
+Params = Mapping[str, Any] | None
+
 
 class Computable:
-    def compute(self, force: bool = False, only: bool = False, *, jobs: int | None = None, adopt: bool = False) -> Run:
+    def compute(
+        self,
+        force: bool = False,
+        only: bool = False,
+        params: Params = None,
+        jobs: int | None = None,
+        *,
+        adopt: bool = False,
+    ) -> Run:
         """Brings the node up to date, stale ancestors first.
 
-        `force` rebuilds it even if it is fresh, `only` leaves its ancestors alone, `jobs` limits the workers, and
-        `adopt` lets it replace records in its target that it did not write.
+        `force` rebuilds it even if it is fresh, `only` leaves its ancestors alone, `params` go to every node that
+        declares them, `jobs` limits the workers, and `adopt` lets it replace records that it did not write.
         """
-        return compute(self, force=force, only=only, jobs=jobs, adopt=adopt)
+        return compute(self, force=force, only=only, params=params, jobs=jobs, adopt=adopt)
 
-    def plan(self, force: bool = False, only: bool = False) -> Plan:
+    def plan(self, force: bool = False, only: bool = False, params: Params = None) -> Plan:
         """What `compute` would run, and why. Runs nothing."""
-        return plan(self, force=force, only=only)
+        return plan(self, force=force, only=only, params=params)
 
-    def is_stale(self) -> bool:
+    def is_stale(self, params: Params = None) -> bool:
         """Whether `compute` has anything to do."""
-        return any(step.state == STALE for step in self.plan())
+        return any(step.state == STALE for step in self.plan(params=params))
 
 
-def compute(*nodes: Any, force: bool = False, only: bool = False, jobs: int | None = None, adopt: bool = False) -> Run:
+def compute(
+    *nodes: Any,
+    force: bool = False,
+    only: bool = False,
+    params: Params = None,
+    jobs: int | None = None,
+    adopt: bool = False,
+) -> Run:
     """Brings several nodes, or nodes by name, up to date in one run."""
     if is_loading():
         return Run("", {})
     if scope.get():
         raise UsageError("a node's code cannot compute other nodes. Make them its dependencies.")
     with opened(nodes) as (catalog, graph, wanted):
-        return runner.run(catalog, graph, wanted, shape_of, force=force, only=only, adopt=adopt, jobs=jobs)
+
+        def run(bound: Bound) -> Run:
+            how: dict[str, Any] = {"force": force, "only": only, "adopt": adopt, "jobs": jobs}
+            return runner.run(catalog, bound.graph, bound.wanted, shape_of, **how)
+
+        return backfill.run_all(catalog, _bind(graph, wanted, params, only), only, run)
 
 
-def plan(*nodes: Any, force: bool = False, only: bool = False) -> Plan:
+def plan(*nodes: Any, force: bool = False, only: bool = False, params: Params = None) -> Plan:
     """What `compute` would run, and why. Runs nothing."""
     if is_loading():
         return Plan({})
     with opened(nodes) as (catalog, graph, wanted):
-        forced = [node for node in map(graph.producer, wanted) if node and force]
-        return make_plan(Survey(catalog, graph, chosen(graph, wanted, only), Loader()), forced)
+        steps, loader = {}, Loader()
+        for label, (bound, named, _) in _bind(graph, wanted, params, only).items():
+            forced = [node for node in map(bound.producer, named) if node and force]
+            steps[label] = make_plan(Survey(catalog, bound, chosen(bound, named, only), loader), forced).steps
+        return Plan(backfill.merged(steps))
+
+
+def _bind(graph: Graph, wanted: list[Document], params: Params, only: bool) -> dict[str, Bound]:
+    if not isinstance(params, Mapping | None):
+        raise UsageError(f'`params` must be a dict such as {{"day": "2016-05-02"}}, not {show(params)}.')
+    if params:  # history keeps the values, so none may be a secret
+        saving.as_stored({"params": [value for value in params.values() if isinstance(value, str)]})
+    return backfill.bind_all(graph, wanted, params or {}, only)
+
+
+@contextmanager
+def opened_for(reference: Any, params: Params) -> Iterator[tuple[Catalog, Graph, Document]]:
+    """Like `opened`, for one node alone and one value of each parameter."""
+    with opened([reference]) as (catalog, graph, wanted):
+        bound, *others = _bind(graph, wanted, params, only=True).values()
+        if others:
+            raise UsageError("only `compute` and `plan` take a range. Give one value for each parameter.")
+        yield catalog, bound.graph, bound.wanted[0]
 
 
 @contextmanager

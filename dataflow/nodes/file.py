@@ -11,9 +11,11 @@ from mongoengine import IntField, StringField
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.catalog.datasets import open_dataset
 from dataflow.code.loader import is_loading
+from dataflow.engine import placeholders
 from dataflow.errors import UsageError
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.fields import ValueField
+from dataflow.nodes.params import ParamsField
 from dataflow.records.values import show
 
 _SPELLING = ("date_order", "decimal", "encoding", "separator", "header_line")
@@ -32,6 +34,7 @@ class FileNode(DataNode):
     encoding = StringField()
     separator = StringField()
     header_line = IntField()
+    params = ParamsField()
 
     def clean(self) -> None:
         from dataflow.stores.formats.files import check_options
@@ -75,6 +78,16 @@ class FileNode(DataNode):
         from dataflow.stores.files.dataset import name_for
 
         own = {"_dataset": name_for(new), "_must_exist": True, "_unlisted": self._is_opaque()}
+        own |= _pattern(new["path"])
         if old and old["db_backend"] == new["db_backend"]:  # a file stays in plain sight when the node moves on
             old = {name: value for name, value in old.items() if name != "_location"}
         return super()._prepare(catalog, old, new | own) | own
+
+
+def _pattern(path: str) -> Document:
+    """The folder, and the rest of a path that holds parameters. As with a glob, what exists as it is spelt is meant."""
+    from dataflow.stores.files.matches import root_of
+
+    folder = root_of(path)
+    rest = str(Path(path).relative_to(folder))
+    return {"_pattern": [str(folder), rest]} if placeholders.names(rest) and not os.path.isfile(path) else {}

@@ -12,7 +12,7 @@ from dataflow.nodes.signatures import check_arguments
 class FunctionNode(ComputeNode):
     """Calls `function` once with the dependencies. It returns or yields records, or returns a table.
 
-    An argument named `state` gets a dict that is saved only with the output.
+    An argument named `state` gets a dict that is saved only with the output. Parameters are passed by name.
     """
 
     function = CodeField(required=True)
@@ -20,7 +20,7 @@ class FunctionNode(ComputeNode):
     _methods = ()
 
     def clean(self) -> None:
-        check_arguments(self._data["function"], len(self._given_dependencies()), with_state=True)
+        check_arguments(self._data["function"], len(self._given_dependencies()), self._values, with_state=True)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         return self._whole(self.function, inputs)

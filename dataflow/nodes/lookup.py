@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Any
 
-from dataflow.catalog import definitions, leases, reads
+from dataflow.catalog import bindings, definitions, leases, reads
 from dataflow.catalog.catalog import Document, current
+from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import COMPUTE, DATA, full_name
-from dataflow.engine import staleness
+from dataflow.engine import binding, staleness
 from dataflow.engine.graph import Graph
+from dataflow.engine.params import as_texts
 from dataflow.engine.plan import chosen, make_plan
 from dataflow.engine.survey import Survey
+from dataflow.errors import UsageError
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.node import from_document
+from dataflow.nodes.params import as_read
 from dataflow.stores.mongodb.client import driver_errors
 
 
@@ -62,7 +67,24 @@ def description(name: str) -> dict[str, Any]:
     row["code"] = {key: code["source"] or code["name"] for key, code in document["_code"].items()}
     row["defined_in"] = document["_defined_in"]
     readable = (target := graph.target(document)) and not target.get("_unlisted")  # as where reading would run code
+    if readable and target and "_pattern" in target:
+        readable = _has_file(target)
     return row | {"count": node.count(), "schema": node.infer_schema()} if readable else row
+
+
+def _has_file(target: Document) -> bool:
+    with suppress(UsageError), driver_errors():
+        return open_dataset(current(), as_read(current(), target)).exists()
+    return False
+
+
+def as_last_run(graph: Graph, nodes: list[Document]) -> tuple[Graph, list[Document]]:
+    """The graph and the nodes, each with the values that it was last given."""
+    keys = [key for key, node in graph.nodes.items() if binding.has_params(node)]
+    if not keys:
+        return graph, nodes
+    last = bindings.last(current(), keys)
+    return binding.bind(graph, nodes, lambda node: last.get(node["_id"], {}).get("given", {}), False, lenient=True)[:2]
 
 
 def _overdue(nodes: list[Document]) -> dict[Any, str]:
@@ -79,12 +101,14 @@ def _overdue(nodes: list[Document]) -> dict[Any, str]:
 
 
 def _rows(graph: Graph, nodes: list[Document]) -> list[dict[str, Any]]:
+    graph, nodes = as_last_run(graph, nodes)
     survey = Survey(current(), graph, chosen(graph, nodes, only=False), loader=None)
     steps = make_plan(survey).steps
     overdue = _overdue([node for node in nodes if node.get("update_expected_within")])
 
     def row(node: Document) -> dict[str, Any]:
         found = {"name": node["name"], "db_name": node.get("db_name"), "kind": node["_kind"], "type": node["_type"]}
+        found |= {"params": as_texts(node["_values"])} if "_values" in node else {}
         producer, target = graph.producer(node), graph.target(node)
         if node["_id"] in overdue:
             return {**found, "state": "overdue", "reasons": [overdue[node["_id"]]], "dependencies": []}

@@ -33,10 +33,10 @@ class MapNode(ComputeNode):
         function, count = self._data.get("function"), len(self._given_dependencies())
         if function is None and (count != 2 or self.batch_size):
             raise UsageError("give it a `function`, or two dependencies: the records and a mapping table.")
-        check_arguments(function, count)
+        check_arguments(function, count, self._values)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        function, further = self.function, inputs[1:]
+        function, further = None if self.function is None else self._with_params(self.function), inputs[1:]
 
         def transform(_: int) -> Transform:
             if function is None:

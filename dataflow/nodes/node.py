@@ -188,7 +188,7 @@ class Node(mongoengine.Document):
         """Takes on a document's options. `loaded` holds those of its functions that this process has."""
         self._document = document
         self._functions = {name: loaded.get(name) or Stored(code) for name, code in document["_code"].items()}
-        self._data["id"] = document["_id"]
+        self._data["id"] = document.get("_template", document["_id"])
         for name, field in self._options().items():
             if isinstance(field, CodeField):
                 self._data[name] = self._functions.get(name)
@@ -219,6 +219,8 @@ class Node(mongoengine.Document):
         return {name: self._data.get(name) for name, field in self._options().items() if isinstance(field, CodeField)}
 
     def _store(self, redefine: bool, replace: bool) -> None:
+        if "_template" in self._document:
+            raise UsageError("this is the node for one value of its parameters. Edit the node itself.")
         self._check_options()
         catalog = current()
         objects = self._code_objects()

@@ -13,6 +13,8 @@ from dataflow.catalog.datasets import location, open_dataset
 from dataflow.code.loader import is_loading
 from dataflow.engine.tasks import scope
 from dataflow.errors import DataChanged, UsageError
+from dataflow.nodes.node import from_document
+from dataflow.nodes.params import as_read, file_for
 from dataflow.records import schema
 from dataflow.records.batches import rare_collection
 from dataflow.records.paths import get
@@ -39,6 +41,13 @@ class Readable:
         def _stored(self, catalog: Catalog) -> Document: ...
 
         _named_errors: Any
+        _document: Document
+
+    def at(self, /, **params: Any) -> Any:
+        """Where the records are in a file whose path holds parameters: the FileNode for these values, to read."""
+        with self._named_errors():
+            catalog = current()
+            return from_document(file_for(catalog, definitions.data_of(catalog, self._stored(catalog)), params))
 
     def all(
         self, where: Where = None, fields: Fields = None, sort: Sort = None, limit: int | None = None, offset: int = 0
@@ -155,7 +164,13 @@ class Readable:
 
     def _data_to_read(self) -> tuple[Catalog, Document]:
         catalog = current()
-        return catalog, refuse_undeclared(definitions.data_of(catalog, self._stored(catalog)))
+        one_file = "_template" in self._document and self._document["_kind"] == definitions.DATA
+        return catalog, refuse_undeclared(self._document) if one_file else to_read(catalog, self._stored(catalog))
+
+
+def to_read(catalog: Catalog, node: Document) -> Document:
+    """The data node that is read in the name of any node."""
+    return refuse_undeclared(as_read(catalog, definitions.data_of(catalog, node)))
 
 
 def refuse_undeclared(data: Document) -> Document:

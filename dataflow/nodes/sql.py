@@ -13,7 +13,7 @@ from dataflow.catalog.datasets import SQL_BACKENDS, database_key, open_dataset
 from dataflow.engine.shapes import Shape, Tally, Whole
 from dataflow.errors import DataError, NodeNotFound, UsageError
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.reading import refuse_undeclared
+from dataflow.nodes.reading import to_read
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Batches, Snapshot
 from dataflow.stores.mongodb.client import driver_errors
@@ -29,6 +29,11 @@ class SqlQueryNode(ComputeNode):
     engine = StringField(choices=["duckdb", "native"])
 
     _methods = ()
+
+    def _sql(self, engine: str) -> str:
+        from dataflow.nodes.sql_params import with_values
+
+        return with_values(self.query, engine, self._values)
 
     def _dependencies(self, catalog: Catalog) -> list[Document]:
         """The query's tables, in its order. Given dependencies say which node a name that fits two means."""
@@ -46,7 +51,7 @@ class SqlQueryNode(ComputeNode):
         by_name = {name: node for node in given for name in (definitions.full_name(node), node["name"])}
 
         def read(engine: str) -> list[Document]:
-            names = map(str, analyse(self.query, engine).tables)
+            names = map(str, analyse(self._sql(engine), engine).tables)
             return [by_name.get(name) or definitions.named(catalog, name) for name in names]
 
         if self.engine != "native":
@@ -73,7 +78,7 @@ class SqlQueryNode(ComputeNode):
         from dataflow.engine.sql.analysis import analyse
 
         engine, _ = self._reading(catalog, super()._dependencies(catalog))
-        volatile = {"_volatile": "its SQL reads the clock"} if analyse(self.query, engine).reads_clock else {}
+        volatile = {"_volatile": "its SQL reads the clock"} if analyse(self._sql(engine), engine).reads_clock else {}
         return super()._prepare(catalog, old, new) | volatile
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
@@ -81,11 +86,12 @@ class SqlQueryNode(ComputeNode):
 
         if self.engine == "native":
             return self._native_shape(inputs)
-        analysis = analyse(self.query)
+        sql = self._sql("duckdb")
+        analysis = analyse(sql)
         count = len(analysis.tables)
 
         def produce(snapshots: Sequence[Snapshot], tally: Tally) -> Batches:
-            return _execute(self.query, snapshots, [node.schema for node in inputs[:count]], tally)
+            return _execute(sql, snapshots, [node.schema for node in inputs[:count]], tally)
 
         return Whole(produce, analysis.ordered, snapshots=count)
 
@@ -95,13 +101,14 @@ class SqlQueryNode(ComputeNode):
 
         catalog = current()
         backend, _ = self._reading(catalog, super()._dependencies(catalog))
-        analysis = analyse(self.query, backend)
+        sql = self._sql(backend)
+        analysis = analyse(sql, backend)
         datasets = [open_dataset(catalog, node._stored(catalog)) for node in inputs[: len(analysis.tables)]]
         for node, dataset in zip(inputs, datasets, strict=False):
             if node._document.get("_must_exist") and not dataset.exists():
                 raise DataError(dataset.absence(node.name))
         named = [[name for owner, name in analysis.columns if owner in (table, None)] for table in analysis.tables]
-        native = NativeQuery(datasets, named, partial(with_sources, self.query, backend), analysis.ordered)
+        native = NativeQuery(datasets, named, partial(with_sources, sql, backend), analysis.ordered)
         return Whole(lambda *_: native.records(), analysis.ordered, direct=native.fill)
 
 
@@ -116,7 +123,7 @@ def query_batches(sql: str, db_name: str | None = None) -> Batches:
     with driver_errors():
         catalog = current()
         named = [definitions.named(catalog, str(table), db_name=db_name) for table in analyse(sql).tables]
-        nodes = [refuse_undeclared(definitions.data_of(catalog, node)) for node in named]
+        nodes = [to_read(catalog, node) for node in named]
         snapshots = [reads.snapshot(catalog, node) for node in nodes]
         yield from _execute(sql, snapshots, [node["schema"] for node in nodes], Tally())
 

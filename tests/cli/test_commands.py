@@ -79,7 +79,9 @@ def test_a_failure_gives_status_1_and_can_be_found_in_the_history(pipeline, run)
     DataNode.find_by(name="orders").add([{"id": 3, "cents": 0}])
     done = run("compute", "-q", "-f", "pipeline.py", "total", status=1)
     assert done.stdout == ""
-    assert re.search(r"""(?s)^error: map "dollars": ZeroDivisionError.*'id': 3.*pipeline\.py", line 6""", done.stderr)
+    assert re.search(
+        r"""(?s)^\S+ error: map "dollars": ZeroDivisionError.*'id': 3.*pipeline\.py", line 6""", done.stderr
+    )
     [last] = json.loads(run("runs", "--json").stdout)
     assert (last["state"], [step["state"] for step in last["steps"]]) == ("failed", ["failed", "blocked"])
     assert "ZeroDivisionError" in run("logs", last["id"]).stdout

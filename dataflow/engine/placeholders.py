@@ -1,0 +1,50 @@
+"""`{day:%Y%m%d}` in a path or a command. Other braces are text, as in `${HOME}` and `{print $1}`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from dataflow.engine.params import as_text, missing
+from dataflow.errors import UsageError
+from dataflow.records.values import show
+
+_INSIDE = r"(?P<name>[A-Za-z_]\w*(?:\[\d+\])?)(?::(?P<format>%[^{}]*|[^{}\s]+))?"
+_PLACEHOLDER = re.compile(rf"(?<!\$)(?P<doubled>\{{)?\{{{_INSIDE}\}}(?(doubled)\}})")
+
+
+def names(template: str) -> list[str]:
+    return [found["name"] for found in _PLACEHOLDER.finditer(template) if not found["doubled"]]
+
+
+def fill(template: str, text_of: Callable[[re.Match[str]], str]) -> str:
+    """Fills each placeholder once, so that a value is never read as one. `{{day}}` becomes `{day}`."""
+    return _PLACEHOLDER.sub(lambda found: found[0][1:-1] if found["doubled"] else text_of(found), template)
+
+
+def formatted(found: re.Match[str], values: Mapping[str, Any]) -> str:
+    if (value := values[found["name"]]) is None:
+        raise missing(found["name"])
+    try:
+        return format(value, found["format"]) if found["format"] else as_text(value)
+    except ValueError:
+        raise UsageError(f"{found[0]} is no format for {show(value)}. Check the parameter's type.") from None
+
+
+def fill_path(template: str, values: Mapping[str, Any]) -> str:
+    """A relative path. A value stays within one name, and is never a wildcard."""
+
+    def text_of(found: re.Match[str]) -> str:
+        value = values[found["name"]]
+        if isinstance(value, str) and (not value or set(value) & set("/*?[")):
+            raise UsageError(
+                f'the parameter "{found["name"]}" is part of a path, so it cannot be empty or hold any of / * ? [, '
+                f"as {show(value)} does."
+            )
+        return formatted(found, values)
+
+    path = fill(template, text_of)
+    if {".", ".."} & set(path.split("/")):
+        raise UsageError(f"its parameters would make its path {show(path)}, which leaves its folder. Change them.")
+    return path
