@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from dataflow.records.values import Record
 from dataflow.stores.dataset import Snapshot
 from dataflow.stores.evaluated import EvaluatedSnapshot
 from dataflow.stores.files.matches import identity_of
-from dataflow.stores.formats.files import estimate, read_records
+from dataflow.stores.formats.files import can_be_cut, estimate, read_source
+from dataflow.stores.formats.packing import Source, Span
 
 _TICK_SECONDS = 0.011  # the kernel's clock for files may be this coarse
 
@@ -43,6 +45,23 @@ class File(NamedTuple):
     name: str
     path: Path
     stamp: Stamp
+    span: Span | None = None  # in a part of a snapshot, its share of the file
+
+    @property
+    def length(self) -> int:
+        return self.span[1] - self.span[0] if self.span else self.stamp.size
+
+    def cut_at(self, offsets: Sequence[int]) -> list[File]:
+        """Consecutive pieces, each cut at the first start of a line after an offset from this one's start."""
+        start, stop = self.span or (0, self.stamp.size)
+        bounds = {start, stop}
+        with self.path.open("rb") as stream:
+            for offset in offsets:
+                stream.seek(start + offset)
+                while (piece := stream.readline(2**16)) and not piece.endswith(b"\n"):
+                    pass
+                bounds.add(min(stream.tell(), stop))
+        return [self._replace(span=span) for span in pairwise(sorted(bounds))]
 
     def confirm_unchanged(self) -> None:
         if Stamp.of(self.path) != self.stamp:
@@ -78,7 +97,7 @@ class FileSnapshot(EvaluatedSnapshot):
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
         for file in self.files:
             try:
-                for batch in cut(read_records(file.path, self.schema, **self.options)):
+                for batch in cut(read_source(Source(file.path, file.span), self.schema, **self.options)):
                     file.confirm_unchanged()
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
@@ -88,17 +107,30 @@ class FileSnapshot(EvaluatedSnapshot):
             file.confirm_unchanged()
 
     def split(self, parts: int) -> list[Snapshot]:
-        if parts < 2 or len(self.files) < parts:
+        total = sum(file.length for file in self.files) + 1
+        pieces = list(self._pieces([total * part // parts for part in range(1, parts)]))
+        if parts < 2 or (len(pieces) < parts and not any(piece.span for piece in pieces)):
             return super().split(parts)
-        total = sum(file.stamp.size for file in self.files) + 1
-        ends = accumulate(file.stamp.size for file in self.files)
-        shares = [(end - file.stamp.size // 2) * parts // total for file, end in zip(self.files, ends, strict=True)]
-        groups = groupby(zip(shares, self.files, strict=True), lambda pair: pair[0])
-        return [replace(self, files=[file for _, file in group]) for _, group in groups]
+        ends = accumulate(piece.length for piece in pieces)
+        shares = [(end - piece.length // 2) * parts // total for piece, end in zip(pieces, ends, strict=True)]
+        groups = groupby(zip(shares, pieces, strict=True), lambda pair: pair[0])
+        return [replace(self, files=[piece for _, piece in group]) for _, group in groups]
+
+    def _pieces(self, cuts: Sequence[int]) -> Iterator[File]:
+        """The files, with those that allow it cut at these offsets from the start of the first."""
+        start = 0
+        for file in self.files:
+            inside = [cut - start for cut in cuts if start < cut < start + file.length]
+            start += file.length
+            pieces = [file]
+            with suppress(DataflowError, OSError):  # whoever reads it says why
+                if inside and can_be_cut(file.path, self.options.get("format"), self.options.get("encoding")):
+                    pieces = file.cut_at(inside)
+            yield from pieces
 
     @cached_property
     def _estimates(self) -> list[tuple[int, int]]:
-        return [estimate(file.path, self.options.get("format")) for file in self.files]
+        return [estimate(file.path, self.options.get("format"), file.span) for file in self.files]
 
 
 def _tagged(batch: list[Record], key: str, file: File) -> list[Record]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,24 @@ from typing import IO, Any, NamedTuple
 
 from dataflow.errors import DataError, DataflowError, UsageError, did_you_mean
 from dataflow.records.values import Record
-from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, parquet, text
-from dataflow.stores.formats.packing import Batches, Source, publish, unpacked_name
+from dataflow.stores import extensions
+from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, lines, ltsv, parquet, rails, text
+from dataflow.stores.formats.packing import Batches, Source, Span, publish, unpacked_name
+
+_ENTRY_POINTS = "dataflow.formats"
 
 
 class Format(NamedTuple):
-    """`read(source, **options)` gives records. `write(stream, read, fields)` counts them and leaves `stream` open."""
+    """`read(source, **options)` gives records. `write(stream, read, fields)` counts them and leaves `stream` open.
+
+    `by_lines` says that `read` also works on any run of whole lines, so that workers can share one file.
+    """
 
     read: Callable[..., Iterator[Record]]
-    write: Callable[[IO[bytes], Batches, Sequence[str] | None], int]
+    write: Callable[[IO[bytes], Batches, Sequence[str] | None], int] | None = None
     options: Sequence[str] = ()
     estimate: Callable[[Source], tuple[int, int]] = text.estimate
+    by_lines: bool = False
 
 
 FORMATS = {
@@ -30,6 +38,9 @@ FORMATS = {
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate),
+    ".ltsv": Format(ltsv.read, None, ["encoding"], by_lines=True),
+    ".lines": Format(lines.read, None, ["encoding"], by_lines=True),
+    ".rails": Format(rails.read, None, ["encoding"], partial(text.estimate, marks=(b"Started ",)), by_lines=True),
 }
 
 
@@ -37,12 +48,17 @@ def read_records(
     path: str | os.PathLike[str], schema: Mapping[str, str] | None = None, format: str | None = None, **options: Any
 ) -> Iterator[Record]:
     """The file's records, lazily and in bounded memory. An option that is None counts as not given."""
-    source = Source(Path(path).expanduser())
+    return read_source(Source(Path(path).expanduser()), schema, format, **options)
+
+
+def read_source(
+    source: Source, schema: Mapping[str, str] | None = None, format: str | None = None, **options: Any
+) -> Iterator[Record]:
     kind = _format_of(source.name, source.path, format)
     options = _given(source.path, kind, options)
     if schema and "types" in kind.options:
         options["schema"] = schema
-    return _naming(source.path, kind.read(source, **options))
+    return _naming(source, partial(kind.read, **options))
 
 
 def write_records(
@@ -54,17 +70,20 @@ def write_records(
     """
     target = Path(path).expanduser()
     kind = _format_of(unpacked_name(target), target, format)
+    if kind.write is None:
+        raise UsageError(f"{target}: its format can only be read. Write another, such as .csv or .jsonl.")
     with publish(target) as stream:
         return kind.write(stream, read, fields)
 
 
 def named_format(path: Path, format: str | None) -> Format | None:
-    """The format that is given, else that of the suffix, if any. No I/O."""
+    """The format that is given, else that of the suffix, if any. It does not open the file."""
     if format is None:
-        return FORMATS.get(Path(unpacked_name(path)).suffix.lower())
-    if f".{format}" not in FORMATS:
-        raise UsageError(f'"{format}" is not a format. Formats: {", ".join(suffix[1:] for suffix in FORMATS)}.')
-    return FORMATS[f".{format}"]
+        return _by_suffix(Path(unpacked_name(path)).suffix.lower())
+    if kind := _by_suffix(f".{format}"):
+        return kind
+    names = [*(suffix[1:] for suffix in FORMATS), *extensions.offered(_ENTRY_POINTS)]
+    raise UsageError(f'"{format}" is not a format. Formats: {", ".join(names)}. Install the package of any other.')
 
 
 def check_options(path: Path, format: str | None, options: Mapping[str, Any]) -> None:
@@ -72,13 +91,29 @@ def check_options(path: Path, format: str | None, options: Mapping[str, Any]) ->
     csv_options.Options(**_given(path, named_format(path, format) or FORMATS[".csv"], options))
 
 
-def estimate(path: Path, format: str | None) -> tuple[int, int]:
+def estimate(path: Path, format: str | None, span: Span | None = None) -> tuple[int, int]:
     """About how many records the file holds, and their size in bytes. Zeros for a file that cannot be read."""
     try:
-        source = Source(path)
+        source = Source(path, span)
         return _format_of(source.name, path, format).estimate(source)
     except (DataflowError, OSError):
         return 0, 0
+
+
+def can_be_cut(path: Path, format: str | None, encoding: str | None) -> bool:
+    """Whether the file can be read in spans."""
+    kind = named_format(path, format)
+    if not kind or not kind.by_lines or unpacked_name(path) != path.name:
+        return False
+    return text.has_plain_line_ends(Source(path), encoding)
+
+
+def _by_suffix(suffix: str) -> Format | None:
+    if suffix in FORMATS or suffix[1:] not in extensions.offered(_ENTRY_POINTS):
+        return FORMATS.get(suffix)
+    if not isinstance(kind := extensions.load(_ENTRY_POINTS, suffix[1:]), Format):
+        raise UsageError(f'the entry point of the format "{suffix[1:]}" must name a dataflow.extending.Format.')
+    return kind
 
 
 def _given(path: Path, kind: Format, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +128,7 @@ def _given(path: Path, kind: Format, options: Mapping[str, Any]) -> dict[str, An
 
 
 def _format_of(name: str, path: Path, format: str | None) -> Format:
-    if kind := named_format(path, format) if format else FORMATS.get(Path(name).suffix.lower()):
+    if kind := named_format(path, format) if format else _by_suffix(Path(name).suffix.lower()):
         return kind
     raise UsageError(
         f'{path}: the name "{name}" gives no known format. End it in {", ".join(FORMATS)}, '
@@ -101,8 +136,10 @@ def _format_of(name: str, path: Path, format: str | None) -> Format:
     )
 
 
-def _naming(path: Path, records: Iterator[Record]) -> Iterator[Record]:
+def _naming(source: Source, read: Callable[[Source], Iterator[Record]]) -> Iterator[Record]:
     try:
-        yield from records
+        yield from read(source)
     except (DataError, UsageError) as error:
-        raise type(error)(f"{path}: {error}") from error.__cause__
+        if source.span:  # only a read from the start can number the line
+            deque(_naming(Source(source.path), read), maxlen=0)
+        raise type(error)(f"{source.path}: {error}") from error.__cause__

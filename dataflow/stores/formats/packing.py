@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import os
 import shutil
 import zipfile
@@ -10,13 +11,14 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any, cast
 from uuid import uuid4
 
 from dataflow.errors import DataError, UsageError
 from dataflow.records.values import Record
 
 Batches = Callable[[], Iterable[list[Record]]]
+Span = tuple[int, int]  # of bytes, from the start of a line up to that of another
 
 # A packed file is refused only past both. Real data packs 5 to 50 times.
 MAX_UNPACKED_BYTES = 2**30
@@ -32,16 +34,19 @@ def unpacked_name(path: Path) -> str:
 
 
 class Source:
-    """A file that can be read any number of times. `name` is the name that tells its format."""
+    """A file that can be read any number of times. `name` is the name that tells its format.
 
-    def __init__(self, path: Path) -> None:
+    With a `span`, it is that part of a file that is not packed.
+    """
+
+    def __init__(self, path: Path, span: Span | None = None) -> None:
         if not os.path.isfile(path):
             problem = "is not a regular file" if os.path.exists(path) else "does not exist"
             raise UsageError(f"{path.absolute()} {problem}. Give the path of a file.")
-        self.path = path
+        self.path, self.span = path, span
         self.name = unpacked_name(path)
         self._packing = path.suffix.lower()
-        size = path.stat().st_size
+        size = span[1] - span[0] if span else path.stat().st_size
         limit = _unpacked_limit(path)
         unpacked = 0
         try:
@@ -61,14 +66,35 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The unpacked bytes, as a seekable stream."""
+        """The unpacked bytes, as a stream that is seekable unless it is of a span."""
         with _reading(), ExitStack() as stack:
             stream: IO[bytes] = stack.enter_context(self.path.open("rb"))
             if self._packing == ".gz":
                 stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
             elif self._packing == ".zip":
                 stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(stream)).open(self._member))
+            elif self.span:
+                stream.seek(self.span[0])
+                stream = stack.enter_context(io.BufferedReader(_Limited(stream, self.size)))
             yield stream
+
+    def following(self) -> list[Source]:
+        """The rest of the file after the span, if there is any."""
+        size = self.path.stat().st_size
+        return [Source(self.path, (self.span[1], size))] if self.span and self.span[1] < size else []
+
+
+class _Limited(io.RawIOBase):
+    def __init__(self, stream: Any, size: int) -> None:
+        self._stream, self._left = stream, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(memoryview(buffer)[: self._left])
+        self._left -= count
+        return count
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from dataflow.errors import DataError, UsageError
 from dataflow.stores.formats.packing import Source
@@ -22,13 +22,14 @@ def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
     """
     with source.open() as stream:
         data = stream.read(_BLOCK)
-        encoding = encoding or json.detect_encoding(data)
+        is_inside = bool(source.span and source.span[0])
+        encoding = encoding or ("utf-8" if is_inside else json.detect_encoding(data))
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except (LookupError, TypeError):
             raise UsageError(f'encoding={encoding!r} is unknown. Use a name such as "utf-8" or "cp1252".') from None
         decoder = codecs.getincrementaldecoder(encoding)()
-        line, mark = 1, "\ufeff"
+        line, mark = 1, "" if is_inside else "\ufeff"
         while True:
             try:
                 block = decoder.decode(data, final=not data).removeprefix(mark)
@@ -39,6 +40,32 @@ def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
             if not data:
                 return
             data, line, mark = stream.read(_BLOCK), line + block.count("\n"), ""
+
+
+def whole_lines(source: Source, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """The text in pieces of whole lines that each end in a bare line feed, after the number of each one's first."""
+    number, length = 1, 0
+    begun: list[str] = []
+    for block in blocks(source, encoding):
+        if end := block.rfind("\n") + 1:
+            lines = "".join([*begun, block[:end]])
+            yield number, lines.replace("\r\n", "\n") if "\r" in lines else lines
+            number, length, begun = number + lines.count("\n"), 0, []
+        begun.append(block[end:])
+        if (length := length + len(block) - end) > MAX_RECORD_CHARACTERS:
+            raise too_long(number)
+    if length:
+        yield number, "".join(begun) + "\n"
+
+
+def has_plain_line_ends(source: Source, encoding: str | None) -> bool:
+    """Whether a line feed's byte ends a line wherever it stands, so that the text can be cut there."""
+    with source.open() as stream:
+        encoding = encoding or json.detect_encoding(stream.read(4)).removesuffix("-sig")
+    try:
+        return "\n".encode(encoding) == b"\n"
+    except LookupError:  # the read says so
+        return False
 
 
 def _undecodable(error: UnicodeError, encoding: str, data: bytes, line: int) -> DataError:
@@ -56,12 +83,12 @@ def _undecodable(error: UnicodeError, encoding: str, data: bytes, line: int) -> 
     )
 
 
-def estimate(source: Source) -> tuple[int, int]:
-    """About how many records the text holds, going by its start, and its size."""
+def estimate(source: Source, marks: tuple[bytes, ...] = (b"\n", b"\r", b"},")) -> tuple[int, int]:
+    """About how many records the text holds, going by the commonest of the `marks` in its start, and its size."""
     with source.open() as stream:
         sample = stream.read(_BLOCK)
     size = source.size if len(sample) == _BLOCK else len(sample)
-    return max(1, sample.count(b"\n"), sample.count(b"\r"), sample.count(b"},")) * size // max(1, len(sample)), size
+    return max(1, *map(sample.count, marks)) * size // max(1, len(sample)), size
 
 
 def too_long(line: int) -> DataError:

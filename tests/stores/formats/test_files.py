@@ -12,7 +12,7 @@ RECORDS = [{"id": 1, "name": "Zoë"}, {"id": 2, "name": None}]
 
 
 @pytest.mark.parametrize("packed", ["", ".gz", ".ZIP"])
-@pytest.mark.parametrize("suffix", [*FORMATS, ".CSV"])
+@pytest.mark.parametrize("suffix", [*(suffix for suffix in FORMATS if FORMATS[suffix].write), ".CSV"])
 def test_every_format_and_packing_gives_the_records_back(round_trip, suffix, packed):
     assert round_trip(RECORDS, f"data{suffix}{packed}") == RECORDS
     assert round_trip([], f"data{suffix}{packed}") == []
