@@ -89,7 +89,8 @@ def _stretches(source: Source, encoding: str | None) -> Iterator[tuple[re.Match[
         ((False, *each) for rest in source.following() for each in text.whole_lines(rest, encoding)),
     )
     last: re.Match[str] | None = None
-    last_key, last_is_own, last_line, held, length = "", True, 0, [], 0
+    held: list[str] = []
+    last_key, last_is_own, last_line, length = "", True, 0, 0
     for is_own, number, block in blocks:
         at = 0
         for started in STARTED.finditer(block):
