@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,12 +21,18 @@ def begin(catalog: Catalog, run_id: str, nodes: list[str]) -> None:
 
 
 def extend(catalog: Catalog, run_id: str, steps: list[Document], lines: list[Document], **changes: Any) -> Document:
-    """Adds finished steps and log lines, and shows that the run is alive. Returns its workers' progress."""
+    """Adds steps and log lines, and shows that the run is alive. Returns its `progress` and what was `said`."""
     if lines:
         catalog.collection("logs", durable=False).insert_many([{**line, "run": run_id} for line in lines])
-    update = {"$push": {"steps": {"$each": steps}}, "$set": {"seen": datetime.now(UTC), **changes}}
+    update = {"$push": {"steps": {"$each": steps}}, "$set": {"seen": datetime.now(UTC), "said": [], **changes}}
     runs = catalog.collection("runs", durable="state" in changes)
-    return (runs.find_one_and_update({"_id": run_id}, update, ["progress"]) or {}).get("progress", {})
+    return runs.find_one_and_update({"_id": run_id}, update, ["progress", "said"]) or {}
+
+
+def say(catalog: Catalog, run_id: str, node: str, lines: Sequence[str]) -> None:
+    """Leaves lines for the run's own process to log."""
+    said = {"node": node, "text": "\n".join(lines).encode(errors="backslashreplace")}
+    catalog.collection("runs", durable=False).update_one({"_id": run_id}, {"$push": {"said": said}})
 
 
 def report_progress(catalog: Catalog, run_id: str, key: str, rows: int) -> None:

@@ -71,7 +71,7 @@ def given_params(arguments: Namespace) -> dict[str, str]:
 
 
 def _row(step: dataflow.Step) -> list[Any]:
-    rows = step.rows_written if step.state == "computed" else None
+    rows = step.rows_written if step.state == "computed" and (step.rows_read or step.rows_written) else None
     seconds = round(step.seconds, 2) if step.mode else None
     return [step.name, ", ".join(step.dependencies), listed(step.params), step.state, rows, seconds]
 

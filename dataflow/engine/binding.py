@@ -100,6 +100,11 @@ def at_path(file: Document, path: str) -> Document:
     return filled | {"_id": derived_id(file["_id"], path), "_template": file["_id"], "_dataset": name_for(filled)}
 
 
+def every_file(file: Document, paths: Iterable[str]) -> list[Document]:
+    """The file itself, or its node for each of the `paths` that its pattern has been filled to."""
+    return [at_path(file, path) for path in paths] if "_pattern" in file else [file]
+
+
 def _declaration(name: str, circles: Iterable[Sequence[Document]], given: Any) -> params.Param:
     for circle in circles:
         found = [params.declared(node)[name] for node in circle if name in (node.get("params") or ())]

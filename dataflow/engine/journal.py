@@ -82,12 +82,19 @@ class Journal:
         self._steps: list[Document] = []
         self._lines: list[Document] = []
         self._active: dict[str, tuple[str, int]] = {}
+        self._speaking: set[str] = set()  # the nodes whose output must be logged before any line about them
+        self._flushing = threading.RLock()
         self._closed = threading.Event()
         runs.begin(catalog, self.run_id, nodes)
         self._writer = threading.Thread(target=self._write, name="dataflow-journal", daemon=True)
         self._writer.start()
 
     def say(self, level: int, message: str, node: str | None = None) -> None:
+        if node in self._speaking:
+            self._flush()
+        self._log(level, message, node)
+
+    def _log(self, level: int, message: str, node: str | None) -> None:
         log.log(level, "%s", message, extra={"run": self.run_id, "node": node})
         line = {"time": datetime.now(UTC), "level": logging.getLevelName(level), "node": node}
         with self._lock:
@@ -96,6 +103,8 @@ class Journal:
     def started(self, node: Document, step: Step) -> None:
         values = f" for {settings.redact(listed(step.params))}" if step.params else ""
         self.say(logging.INFO, f"{step.name}: computing{values}, because {'; '.join(step.reasons)}", step.name)
+        if node.get("_speaks"):
+            self._speaking.add(step.name)
         self._emit(Event("started", self.run_id, step.name))
 
     def expect(self, node: Document, rows: int) -> None:
@@ -108,7 +117,8 @@ class Journal:
             document |= {"error": _storable(step.error or ""), "traceback": _storable(step.traceback)}
             self.say(logging.ERROR, f"{step.error}\n{step.traceback}".rstrip(), step.name)
         elif step.mode:
-            self.say(logging.INFO, f"{step.name}: {step.rows_written:,} rows in {step.seconds:.2f} s", step.name)
+            made = "done" if step.name in self._speaking and not step.rows_written else f"{step.rows_written:,} rows"
+            self.say(logging.INFO, f"{step.name}: {made} in {step.seconds:.2f} s", step.name)
         elif step.state != FRESH:
             self.say(logging.WARNING, f"{step.name}: blocked, because {step.reasons[0]}", step.name)
         with self._lock:
@@ -121,6 +131,8 @@ class Journal:
         self._closed.set()
         self._writer.join()
         self._flush(state=state, seconds=seconds)
+        if self._lines:  # said at the last moment
+            self._flush()
 
     def _write(self) -> None:
         while not self._closed.wait(_FLUSH_SECONDS):
@@ -129,10 +141,16 @@ class Journal:
                 self._emit(Event("progressed", self.run_id, name, progress.get(key, 0), expected))
 
     def _flush(self, **changes: Any) -> Document:
-        with self._lock:
-            steps, lines, self._steps, self._lines = self._steps, self._lines, [], []
-        with suppress(PyMongoError):  # a lost line of history must not fail the run, nor hide why it failed
-            return runs.extend(self._catalog, self.run_id, steps, lines, **changes)
+        """Also logs what the nodes' code has said. Returns the workers' progress."""
+        # A lost line of history must not fail the run, nor hide why it failed.
+        with self._flushing, suppress(PyMongoError):
+            with self._lock:
+                steps, lines, self._steps, self._lines = self._steps, self._lines, [], []
+            run = runs.extend(self._catalog, self.run_id, steps, lines, **changes)
+            for said in run.get("said", ()):
+                for line in said["text"].decode().split("\n"):
+                    self._log(logging.INFO, f"{said['node']} | {line}", said["node"])
+            return run.get("progress", {})
         return {}
 
     def _emit(self, event: Event) -> None:

@@ -18,6 +18,11 @@ def names(template: str) -> list[str]:
     return [found["name"] for found in _PLACEHOLDER.finditer(template) if not found["doubled"]]
 
 
+def whole(template: str) -> re.Match[str] | None:
+    """The placeholder, if the template is nothing else."""
+    return _PLACEHOLDER.fullmatch(template) if names(template) else None
+
+
 def fill(template: str, text_of: Callable[[re.Match[str]], str]) -> str:
     """Fills each placeholder once, so that a value is never read as one. `{{day}}` becomes `{day}`."""
     return _PLACEHOLDER.sub(lambda found: found[0][1:-1] if found["doubled"] else text_of(found), template)

@@ -113,7 +113,10 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
                 del running[name]
                 end(name)
     except BaseException:
+        from dataflow.engine.programs import end_programs
+
         stepper.pool.cancel()
+        end_programs(stepper.journal.run_id)
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         for thread in running.values():
             thread.join(max(0, deadline - time.monotonic()))

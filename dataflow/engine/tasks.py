@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -67,6 +68,18 @@ class Scope(NamedTuple):
 
 
 scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def say(*lines: str) -> None:
+    """Adds lines to the log of the run whose node's code is running, from this process or from a worker."""
+    if not lines:
+        return
+    recipe = running.recipe if (running := scope.get()) else None
+    lines = tuple(settings.redact("\n".join(lines)).split("\n"))
+    if recipe and recipe.run_id:
+        runs.say(recipe.catalog, recipe.run_id, recipe.node["name"], lines)
+    else:
+        logging.getLogger("dataflow").info("%s", "\n".join(lines))
 
 
 class Failure(Exception):

@@ -9,11 +9,12 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from dataflow.catalog import reads, writes
+from dataflow.catalog import bindings, reads, writes
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import subject
 from dataflow.code.secrets import known_secrets, leak
+from dataflow.engine.binding import every_file
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError, about
 from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_line, is_for_data, project_folder, record_line
@@ -40,7 +41,8 @@ def write_archive(node: Any, path: Path, data: bool) -> int:
             with about(subject(each)):
                 entry = {"node": {name: value for name, value in each.items() if name[0] != "_" or name in _KEPT}}
                 if isinstance(from_document(each), FileNode):
-                    entry |= _dump_files(archive, at, entry["node"], data, bool(graph.producer(each)))
+                    paths = [file["path"] for file in every_file(each, bindings.paths(catalog, each["_id"]))]
+                    entry |= _dump_files(archive, at, entry["node"], paths if data else [], bool(graph.producer(each)))
                 elif data and "_location" in each:
                     entry |= _dump_records(archive, at, catalog, each, graph.producer(each))
                 _refuse_secrets(entry)
@@ -73,15 +75,16 @@ def _dump_records(
         return write(dataset.snapshot()) | {"memory": memory}
 
 
-def _dump_files(archive: zipfile.ZipFile, at: int, node: Document, data: bool, is_target: bool) -> Document:
+def _dump_files(archive: zipfile.ZipFile, at: int, node: Document, paths: list[str], is_target: bool) -> Document:
     """Makes the node's path relative to the project. A file from elsewhere gets a folder in the project."""
     root = root_of(node["path"])
     folder = Path(os.path.relpath(root.resolve(), project_folder()))
     if folder.parts and not is_for_data(folder):
-        if not data and not is_target:
+        if not paths and not is_target:
             return {}
         folder = Path("restored", str(node["_id"]))
-    files = FileSnapshot.take(matches(node["path"]), {}, None, {}).files if data else []
+    found = (file for path in paths for file in matches(path).values() if file.is_relative_to(root))
+    files = FileSnapshot.take({str(file.relative_to(root)): file for file in found}, {}, None, {}).files
     node["path"] = str(folder / Path(node["path"]).relative_to(root))
     for number, file in enumerate(files):
         if not is_for_data(folder / file.name):

@@ -12,13 +12,15 @@ from typing import Any
 from bson import ObjectId
 from pymongo.errors import DuplicateKeyError
 
-from dataflow.catalog import definitions, reads, writes
+from dataflow.catalog import bindings, definitions, reads, writes
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import DATA, subject
+from dataflow.engine import binding
 from dataflow.errors import DataError, UsageError, about
 from dataflow.nodes import live, saving
 from dataflow.nodes.archive_layout import RECORDS, is_for_data, project_folder, read_manifest, read_records
+from dataflow.nodes.command import CommandNode
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import CLASS, from_document
 from dataflow.records.batches import cut, rare_collection
@@ -82,6 +84,7 @@ class _Restore:
                 "a node of this name exists, and a restore overwrites none. Delete it, or restore in another project."
             ) from None
         self._undo.callback(self._catalog.collection("states").delete_one, {"_id": new["_id"]})
+        self._undo.callback(bindings.forget, self._catalog, new["_id"])
         self._undo.callback(self._catalog.nodes.delete_one, {"_id": new["_id"]})
         if entry.get("records") or entry.get("files") or new["_id"] in self._targets:
             self._refuse_existing(new)
@@ -96,6 +99,8 @@ class _Restore:
         if isinstance(node, FileNode):
             is_target = given["_id"] in self._targets
             node.path = str(self._inside(node.path) if is_target else self._folder / node.path)
+        if isinstance(node, CommandNode) and Path(node.folder).is_relative_to(self._was):
+            node.folder = self._folder / Path(node.folder).relative_to(self._was)
         node._document = {name: value for name, value in node._document.items() if name != "dependency_ids"}
         node._check_options()
         new = {**node.to_mongo(), "_id": given["_id"], "_cls": str(given["_cls"]), "_type": str(given["_type"])}
@@ -163,10 +168,19 @@ class _Restore:
                 self._undo.callback(path.unlink, missing_ok=True)
                 shutil.copyfileobj(member, file)
             self._files.add(path)
-        if producer := definitions.producer(self._catalog, node["_id"]):
-            with writes.writing(self._catalog, node) as (lease, _):
-                identity = reads.observe(self._catalog, [node])[node["_id"]].partition("/")[0]
-                lease.conclude(producer=producer["_id"], published={identity: 0})
+        self._claim_files(names, node)
+
+    def _claim_files(self, names: list[str], node: Document) -> None:
+        """Records which files the node's pattern has given, and that a target's are its producer's own."""
+        producer = definitions.producer(self._catalog, node["_id"])
+        for file in binding.every_file(node, [str(self._folder / name) for name in names]):
+            own = {} if file is node else {"template": node["_id"], "path": file["path"]}
+            with writes.writing(self._catalog, file) as (lease, _):
+                if producer:
+                    key = producer["_id"] if file is node else binding.derived_id(producer["_id"], file["path"])
+                    identity = reads.observe(self._catalog, [file])[file["_id"]].partition("/")[0]
+                    own |= {"producer": key, "published": {identity: 0}}
+                lease.conclude(**own)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -37,7 +37,7 @@ from dataflow.nodes.signatures import keywords_for
 from dataflow.records.batches import batches_of
 from dataflow.records.values import Record
 
-_OWN_TARGET = ObjectId(bytes(12))  # `data_node_id` was left out
+OWN_TARGET = ObjectId(bytes(12))  # `data_node_id` was left out
 MANY = sys.maxsize
 
 
@@ -45,7 +45,7 @@ class ComputeNode(Readable, Computable, Node):
     """Derives records from its dependencies. A subclass defines `compute_all`."""
 
     dependency_ids = ValueField(default=list)
-    data_node_id = ValueField(default=_OWN_TARGET)
+    data_node_id = ValueField(default=OWN_TARGET)
     write = StringField(default="replace", choices=["replace", "append"], required=True)
     checks = ChecksField()
     retries = IntField(min_value=0)
@@ -157,7 +157,7 @@ class ComputeNode(Readable, Computable, Node):
         target = catalog.nodes.find_one({"_id": new["data_node_id"]})
         if new["data_node_id"] is None and (new["write"] == "append" or new["checks"]):
             raise UsageError("with no target it has nothing to append to or to check. Give it a `data_node_id`.")
-        if target and (problem := from_document(target)._unwritable(new["write"])):
+        if target and (problem := from_document(target)._unwritable(new.get("_writes_as", new["write"]))):
             raise UsageError(f'"{target["name"]}" cannot be its target: {problem}')
         was_appending = old and old["write"] == "append" and old["data_node_id"] == new["data_node_id"]
         if was_appending and target and not accumulates(new, target) and not open_dataset(catalog, target).is_empty():
@@ -174,9 +174,9 @@ class ComputeNode(Readable, Computable, Node):
         given = self.data_node_id
         if given is None:
             return None
-        if given is _OWN_TARGET:
+        if given is OWN_TARGET:
             own = catalog.nodes.find_one({"name": self.name, "_kind": DATA, "db_name": DEFAULT_DATABASE})
-            return own["_id"] if own else _OWN_TARGET
+            return own["_id"] if own else OWN_TARGET
         by_name = isinstance(given, str) and not ObjectId.is_valid(given)
         target = definitions.named(catalog, given, DATA) if by_name else document_of(catalog, given)
         if target["_kind"] != DATA:
@@ -184,7 +184,7 @@ class ComputeNode(Readable, Computable, Node):
         return target["_id"]
 
     def _committing(self, catalog: Catalog, old: Document | None, new: Document) -> None:
-        if new["data_node_id"] == _OWN_TARGET:
+        if new["data_node_id"] == OWN_TARGET:
             target = DataNode._from_options({"name": self.name})
             target._document = {"_defined_in": None}  # any file may go on to give it indexes or a schema
             target._store(redefine=True, replace=False)

@@ -16,6 +16,7 @@ from dataflow.code.loader import Loader, is_loading
 from dataflow.engine import backfill, runner
 from dataflow.engine.binding import Bound
 from dataflow.engine.graph import Graph
+from dataflow.engine.params import as_text
 from dataflow.engine.plan import STALE, Plan, chosen, make_plan
 from dataflow.engine.results import Run
 from dataflow.engine.shapes import Shape
@@ -75,7 +76,7 @@ def compute(
             how: dict[str, Any] = {"force": force, "only": only, "adopt": adopt, "jobs": jobs}
             return runner.run(catalog, bound.graph, bound.wanted, shape_of, **how)
 
-        return backfill.run_all(catalog, _bind(graph, wanted, params, only), only, run)
+        return backfill.run_all(catalog, backfill.bind_all(graph, wanted, _given(nodes, params), only), only, run)
 
 
 def plan(*nodes: Any, force: bool = False, only: bool = False, params: Params = None) -> Plan:
@@ -84,25 +85,31 @@ def plan(*nodes: Any, force: bool = False, only: bool = False, params: Params = 
         return Plan({})
     with opened(nodes) as (catalog, graph, wanted):
         steps, loader = {}, Loader()
-        for label, (bound, named, _) in _bind(graph, wanted, params, only).items():
+        for label, (bound, named, _) in backfill.bind_all(graph, wanted, _given(nodes, params), only).items():
             forced = [node for node in map(bound.producer, named) if node and force]
             steps[label] = make_plan(Survey(catalog, bound, chosen(bound, named, only), loader), forced).steps
         return Plan(backfill.merged(steps))
 
 
-def _bind(graph: Graph, wanted: list[Document], params: Params, only: bool) -> dict[str, Bound]:
+def _given(references: Sequence[Any], params: Params) -> dict[str, Any]:
+    """`params`, with those of any node that came from `at`."""
     if not isinstance(params, Mapping | None):
         raise UsageError(f'`params` must be a dict such as {{"day": "2016-05-02"}}, not {show(params)}.')
-    if params:  # history keeps the values, so none may be a secret
-        saving.as_stored({"params": [value for value in params.values() if isinstance(value, str)]})
-    return backfill.bind_all(graph, wanted, params or {}, only)
+    given = dict(params or {})
+    for node in (each for each in references if isinstance(each, Node)):
+        for name, text in node._document.get("_given", {}).items():
+            if as_text(given.setdefault(name, text)) != text:
+                raise UsageError(f'one call takes one value or range for "{name}". Compute the nodes one by one.')
+    if given:  # history keeps the values, so none may be a secret
+        saving.as_stored({"params": [value for value in given.values() if isinstance(value, str)]})
+    return given
 
 
 @contextmanager
 def opened_for(reference: Any, params: Params) -> Iterator[tuple[Catalog, Graph, Document]]:
     """Like `opened`, for one node alone and one value of each parameter."""
     with opened([reference]) as (catalog, graph, wanted):
-        bound, *others = _bind(graph, wanted, params, only=True).values()
+        bound, *others = backfill.bind_all(graph, wanted, _given([reference], params), only=True).values()
         if others:
             raise UsageError("only `compute` and `plan` take a range. Give one value for each parameter.")
         yield catalog, bound.graph, bound.wanted[0]

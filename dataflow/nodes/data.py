@@ -100,7 +100,7 @@ class DataNode(Readable, Computable, Node):
         return self.db_name or database_in_url(self.db_backend, self.connection) or DEFAULT_DATABASE
 
     def _unwritable(self, write: str) -> str | None:
-        """Why records cannot be written to this kind of node, by "add", "replace" or "append"; None if they can."""
+        """Why records cannot be written to this kind of node, by "add", "append" and so on; None if they can."""
         return None
 
     def _to_write(self) -> tuple[Catalog, Document]:
@@ -124,7 +124,7 @@ class DataNode(Readable, Computable, Node):
         if (
             old
             and (producer := definitions.producer(catalog, old["_id"]))
-            and (problem := self._unwritable(producer["write"]))
+            and (problem := self._unwritable(producer.get("_writes_as") or producer["write"]))
         ):
             raise UsageError(f'it is the target of "{producer["name"]}", but {problem}')
         if self._unwritable("replace"):

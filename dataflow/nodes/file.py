@@ -8,9 +8,7 @@ from typing import Any
 
 from mongoengine import IntField, StringField
 
-from dataflow.catalog.catalog import Catalog, Document, current
-from dataflow.catalog.datasets import open_dataset
-from dataflow.code.loader import is_loading
+from dataflow.catalog.catalog import Catalog, Document
 from dataflow.engine import placeholders
 from dataflow.errors import UsageError
 from dataflow.nodes.data import DataNode
@@ -18,6 +16,7 @@ from dataflow.nodes.fields import ValueField
 from dataflow.nodes.params import ParamsField
 from dataflow.records.values import show
 
+BYTES = "bytes"  # how a program replaces a file: in any format, or none
 _SPELLING = ("date_order", "decimal", "encoding", "separator", "header_line")
 
 
@@ -49,23 +48,19 @@ class FileNode(DataNode):
                 raise UsageError(f"a file has no `{name}`. Leave that option out.")
         check_options(Path(self.path), self.format, {name: self._data.get(name) for name in ("types", *_SPELLING)})
 
-    def delete(self, drop_data: bool = False) -> None:
-        if drop_data and not is_loading():
-            with self._named_errors():
-                catalog = current()
-                node = self._stored(catalog)
-                state = catalog.collection("states").find_one({"_id": node["_id"]}) or {}
-                if open_dataset(catalog, node).holds_others(state.get("published", {})):
-                    raise UsageError(f"dataflow did not write {self.path}. Delete the node without `drop_data`.")
-        super().delete(drop_data)
-
     def _unwritable(self, write: str) -> str | None:
-        if write != "replace":
+        from dataflow.stores.formats.files import named_format
+
+        if write not in ("replace", BYTES):
             return "a file is only written whole. Make it the target of a node that replaces it, or use export_file."
         if set("*?") & set(self.path):
             return "a glob can only be read. Give the path of one file."
-        if self._is_opaque():
+        if write == BYTES:
+            return None
+        if (kind := named_format(Path(self.path), self.format)) is None:
             return f"{self.path} is in no format that holds records. Change its suffix, or pass `format`."
+        if kind.write is None:
+            return "its format can only be read, or written by a CommandNode. Choose another, such as .csv or .jsonl."
         given = [name for name in _SPELLING if self._data.get(name)]
         return f"`{given[0]}` is only for reading a file. Leave that option out." if given else None
 

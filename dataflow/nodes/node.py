@@ -16,7 +16,7 @@ from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.code.capture import capture, defining_file
 from dataflow.code.loader import is_loading
 from dataflow.errors import UsageError, about, did_you_mean
-from dataflow.nodes import live, saving
+from dataflow.nodes import dropping, live, saving
 from dataflow.nodes.fields import CodeField, Stored
 from dataflow.stores.mongodb.client import driver_errors
 
@@ -85,7 +85,7 @@ class Node(mongoengine.Document):
         if not is_loading():
             with self._named_errors():
                 catalog = current()
-                saving.delete(catalog, self._stored(catalog), drop_data)
+                dropping.delete(catalog, self._stored(catalog), drop_data)
 
     def required_by(self) -> list[Any]:
         """The compute nodes that read this one."""

@@ -149,6 +149,9 @@ def test_each_path_is_fresh_on_its_own():
     assert dataflow.query("FROM out") == [{"n": 2}]
     Path("in/2016/0503.jsonl").unlink()
     assert (out.is_stale(MAY_2), out.is_stale(MAY_3)) == (False, True)
+    assert states(out.at(**MAY_3).compute()) == ["computed", "fresh"]
+    with pytest.raises(UsageError, match="one value"):
+        out.at(**MAY_3).compute(params=MAY_2)
     with pytest.raises(UsageError, match="Edit the node itself"):
         out.at(**MAY_3).save()
     with pytest.raises(UsageError, match="only a file"):
