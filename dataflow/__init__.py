@@ -2,6 +2,7 @@
 
 from dataflow import checks
 from dataflow.engine.journal import Event, on
+from dataflow.engine.params import Param
 from dataflow.engine.plan import Plan
 from dataflow.engine.results import Run, Step
 from dataflow.errors import (
@@ -16,6 +17,7 @@ from dataflow.errors import (
     UsageError,
 )
 from dataflow.nodes.archive import dump, restore
+from dataflow.nodes.command import CommandNode
 from dataflow.nodes.compute import ComputeNode, GroupNode, RecordNode
 from dataflow.nodes.computing import compute, plan
 from dataflow.nodes.data import DataNode
@@ -43,6 +45,7 @@ from dataflow.settings import connect, secret
 __all__ = [
     "CheckFailed",
     "CodeError",
+    "CommandNode",
     "ComputeError",
     "ComputeNode",
     "DataChanged",
@@ -59,6 +62,7 @@ __all__ = [
     "MergeNode",
     "NewestNode",
     "NodeNotFound",
+    "Param",
     "Plan",
     "ReadOnlyDataNode",
     "Record",

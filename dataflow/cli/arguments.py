@@ -32,16 +32,20 @@ def parser() -> ArgumentParser:
         add("--force", action="store_true", help="rebuild the named nodes even if they are fresh")
         add("--only", action="store_true", help="leave their ancestors alone")
         add("-f", "--file", action="append", default=[], help="load the definitions in this Python file first")
+        _add_params(add)
         if name == "compute":
             add("--adopt", action="store_true", help="let them replace records that they did not write")
             add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
 
-    command("accept", running.accept, "revenue")("node")
+    add = command("accept", running.accept, "revenue")
+    add("node")
+    _add_params(add)
     command("ls", inspecting.ls, "--json", json=True)
     command("show", inspecting.show, "revenue", json=True)("node")
     add = command("head", data.head, "orders -n 5", json=True)
     add("node")
     add("-n", "--limit", type=_count, default=10, metavar="N", help="how many (default: 10)")
+    _add_params(add)
     add = command("rm", data.rm, "revenue --drop-data")
     add("node")
     add("--drop-data", action="store_true", help="drop its records too")
@@ -63,6 +67,7 @@ def parser() -> ArgumentParser:
     add = command("export", data.export_file, "revenue revenue.csv")
     add("node")
     add("file")
+    _add_params(add)
     add = command("dump", data.dump, "revenue revenue.zip")
     add("node")
     add("file")
@@ -82,8 +87,12 @@ def _add_common(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("common options", argument_default=SUPPRESS).add_argument
     add("-C", dest="folder", help="work in this folder, and so in its project")
     add("-q", "--quiet", action="store_true", help="print only failures")
-    add("-v", "--verbose", action="store_true", help="log more, with times and the run's id")
+    add("-v", "--verbose", action="store_true", help="log more, with times")
     add("--log-format", choices=["text", "json"])
+
+
+def _add_params(add: Any) -> None:
+    add("-p", "--param", action="append", default=[], metavar="NAME:VALUE", help="a parameter, as in day:2016-05-02")
 
 
 def _count(text: str) -> int:

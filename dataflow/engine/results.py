@@ -19,6 +19,7 @@ class Step:
     rows_read: int = 0
     rows_written: int = 0
     seconds: float = 0.0
+    params: dict[str, str] = field(default_factory=dict)  # its own and its files', as text
     error: str | None = None
     traceback: str = field(default="", repr=False)
     record: Any = field(default=None, repr=False)

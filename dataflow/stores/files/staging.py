@@ -26,13 +26,13 @@ class FileStaging(Staging):
         self.token = secrets.token_hex(8)
         self._target = Path(os.path.realpath(path))  # a link keeps pointing at the file
         self._folder = self._target.with_name(_prefix(self._target) + self.token)
-        self._ready = self._folder / "ready" / path.name
+        self.ready = self._folder / "ready" / path.name
         self._format, self._schema, self._identity = format, schema, ""
         if self._target.exists() and not self._target.is_file():
             raise UsageError(f"{path} is not a regular file. Give the path of a file.")
         try:
             self._folder.mkdir(0o700, parents=True)
-            self._ready.parent.mkdir()
+            self.ready.parent.mkdir()
         except OSError as error:
             raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
 
@@ -47,20 +47,28 @@ class FileStaging(Staging):
         digest = xxhash.xxh3_128_intdigest(repr([part, *(chunk.digest for chunk in chunks)]).encode())
         return Written(sum(chunk.rows for chunk in chunks), digest, digest, self.token, (part, chunks))
 
+    def written_elsewhere(self, batches: Batches) -> Written:
+        """Takes the file that a program has left at `ready`, byte for byte. `batches` are its records, for checks."""
+        with self._unless_taken_over(), self.ready.open("rb") as file:
+            os.fsync(file.fileno())
+        digest = int(identity_of([(self.ready.name, self.ready)]), 16)
+        return self.write(batches)._replace(unordered_digest=digest, ordered_digest=digest)
+
     def snapshot(self, written: Sequence[Written]) -> Spooled:
         return Spooled.over([chunk for _, chunks in sorted(each.notes for each in written) for chunk in chunks])
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         with self._unless_taken_over():
-            write_records(self._ready, self.snapshot(written).scan, format=self._format)
-        self._identity = identity_of([(self._ready.name, self._ready)])
+            if not self.ready.exists():
+                write_records(self.ready, self.snapshot(written).scan, format=self._format)
+        self._identity = identity_of([(self.ready.name, self.ready)])
         return self._identity
 
     def swap(self, version_before: str) -> str:
         with self._unless_taken_over():
             with suppress(FileNotFoundError):
-                shutil.copymode(self._target, self._ready)
-            self._ready.replace(self._target)
+                shutil.copymode(self._target, self.ready)
+            self.ready.replace(self._target)
         self.discard()
         return f"{self._identity}/{version_before.partition('/')[2]}"
 
@@ -72,7 +80,7 @@ class FileStaging(Staging):
         try:
             yield
         except (OSError, UsageError):
-            if not self._ready.parent.is_dir():
+            if not self.ready.parent.is_dir():
                 raise DataChanged("another run took over while this one was paused. Nothing was changed.") from None
             raise
 
