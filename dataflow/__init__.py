@@ -5,6 +5,7 @@ from dataflow.engine.journal import Event, on
 from dataflow.engine.params import Param
 from dataflow.engine.plan import Plan
 from dataflow.engine.results import Run, Step
+from dataflow.engine.verify import Verdict
 from dataflow.errors import (
     CheckFailed,
     CodeError,
@@ -77,6 +78,7 @@ __all__ = [
     "ToTimeNode",
     "UpsertNode",
     "UsageError",
+    "Verdict",
     "WhereNode",
     "checks",
     "compute",

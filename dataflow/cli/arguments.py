@@ -37,9 +37,10 @@ def parser() -> ArgumentParser:
             add("--adopt", action="store_true", help="let them replace records that they did not write")
             add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
 
-    add = command("accept", running.accept, "revenue")
-    add("node")
-    _add_params(add)
+    for name, run in (("accept", running.accept), ("verify", running.verify)):
+        add = command(name, run, "revenue")
+        add("node")
+        _add_params(add)
     command("ls", inspecting.ls, "--json", json=True)
     command("show", inspecting.show, "revenue", json=True)("node")
     add = command("head", data.head, "orders -n 5", json=True)
@@ -77,6 +78,8 @@ def parser() -> ArgumentParser:
     add = command("runs", inspecting.runs, "-n 5", json=True)
     add("-n", "--limit", type=_count, default=20, metavar="N", help="how many (default: 20)")
     command("logs", inspecting.logs, "last", json=True)("run", help='a run\'s id, the start of one, or "last"')
+    add = command("gc", system.gc, "--days 7")
+    add("--days", type=_days, default=30, metavar="N", help="keep the history of this many days (default: 30)")
     command("console", system.console, "")
     command("server", system.server, "status")("action", choices=["start", "stop", "status", "url"])
     return top
@@ -93,6 +96,10 @@ def _add_common(parser: ArgumentParser) -> None:
 
 def _add_params(add: Any) -> None:
     add("-p", "--param", action="append", default=[], metavar="NAME:VALUE", help="a parameter, as in day:2016-05-02")
+
+
+def _days(text: str) -> int:
+    return 0 if text == "0" else min(_count(text), 36_500)
 
 
 def _count(text: str) -> int:

@@ -1,4 +1,4 @@
-"""The commands `compute` and `plan`."""
+"""The commands `compute`, `plan`, `accept` and `verify`."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def compute(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"id": run.id, "seconds": run.seconds, "steps": [step.as_document() for step in steps]})
     elif not arguments.quiet:
-        print_table(["node", "dependencies", "parameters", "state", "rows", "seconds"], list(map(_row, steps)))
+        print_table(["node", "dependencies", "parameters", "state", "rows", "seconds", "mode"], list(map(_row, steps)))
     return status
 
 
@@ -47,7 +47,8 @@ def plan(arguments: Namespace) -> None:
     if arguments.json:
         print_json([asdict(step) | {"name": name} for name, step in steps.items()])
     else:
-        print_table(["node", "state", "why"], [[name, s.state, "; ".join(s.reasons)] for name, s in steps.items()])
+        rows = [[name, step.state, "; ".join(step.reasons), _mode(step)] for name, step in steps.items()]
+        print_table(["node", "state", "why", "mode"], rows)
 
 
 def accept(arguments: Namespace) -> None:
@@ -57,6 +58,14 @@ def accept(arguments: Namespace) -> None:
     node.accept(params)
     if reasons := node.plan(params=params).steps[node.name].reasons:
         logging.getLogger("dataflow").warning("%s: still stale, because %s", node.name, "; ".join(reasons))
+
+
+def verify(arguments: Namespace) -> int:
+    """Compare a node's records with a rebuild, and publish nothing."""
+    verdict = dataflow.compute_node(arguments.node).verify(given_params(arguments))
+    if not (verdict and arguments.quiet):
+        print("\n".join(map(printable, str(verdict).split("\n"))))
+    return 0 if verdict else 1
 
 
 def given_params(arguments: Namespace) -> dict[str, str]:
@@ -70,10 +79,14 @@ def given_params(arguments: Namespace) -> dict[str, str]:
     return given
 
 
+def _mode(step: Any) -> str:
+    return f"{step.mode}: {step.how}" if step.how else step.mode or ""
+
+
 def _row(step: dataflow.Step) -> list[Any]:
     rows = step.rows_written if step.state == "computed" and (step.rows_read or step.rows_written) else None
     seconds = round(step.seconds, 2) if step.mode else None
-    return [step.name, ", ".join(step.dependencies), listed(step.params), step.state, rows, seconds]
+    return [step.name, ", ".join(step.dependencies), listed(step.params), step.state, rows, seconds, _mode(step)]
 
 
 def _nodes(arguments: Namespace) -> list[str]:

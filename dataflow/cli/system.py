@@ -1,4 +1,4 @@
-"""The commands `console` and `server`."""
+"""The commands `console`, `gc` and `server`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ import sys
 from argparse import Namespace
 
 from dataflow import settings
+from dataflow.catalog.catalog import current
 from dataflow.catalog.server import EmbeddedServer
+from dataflow.engine import tidying
 from dataflow.errors import UsageError
 
 _GREETING = """
@@ -21,6 +23,13 @@ def console(arguments: Namespace) -> None:
     """Open a Python prompt with everything imported."""
     # Python's own prompt, so that history, completion and stored functions work as they do anywhere else.
     os.execv(sys.executable, [sys.executable, "-q", "-i", "-c", _GREETING])
+
+
+def gc(arguments: Namespace) -> None:
+    """Remove old history, caches that no node needs, and what interrupted runs left."""
+    runs, size, leftovers = tidying.everything(current(), arguments.days)
+    if not arguments.quiet:
+        print(f"Removed {runs:,} runs, {size / 1e6:,.1f} MB of caches, and the leftovers of {leftovers:,} writes.")
 
 
 def server(arguments: Namespace) -> None:

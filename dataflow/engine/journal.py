@@ -16,6 +16,7 @@ from dataflow import settings
 from dataflow.catalog import runs
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.engine.params import listed
+from dataflow.engine.plan import aside
 from dataflow.engine.results import FAILED, FRESH, Step
 from dataflow.errors import UsageError
 
@@ -118,7 +119,7 @@ class Journal:
             self.say(logging.ERROR, f"{step.error}\n{step.traceback}".rstrip(), step.name)
         elif step.mode:
             made = "done" if step.name in self._speaking and not step.rows_written else f"{step.rows_written:,} rows"
-            self.say(logging.INFO, f"{step.name}: {made} in {step.seconds:.2f} s", step.name)
+            self.say(logging.INFO, f"{step.name}: {made} in {step.seconds:.2f} s{aside(step)}", step.name)
         elif step.state != FRESH:
             self.say(logging.WARNING, f"{step.name}: blocked, because {step.reasons[0]}", step.name)
         with self._lock:

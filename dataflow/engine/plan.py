@@ -25,7 +25,7 @@ class PlannedStep:
     how: str = ""  # why it has that mode
 
     def __str__(self) -> str:
-        return f"{self.name}: {explained(self.reasons, self.mode, self.how) or self.state}"
+        return f"{self.name}: {'; '.join(self.reasons) or self.state}{aside(self)}"
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Plan:
         return "\n".join(map(str, self))
 
 
-def explained(reasons: Sequence[str], mode: str | None, how: str) -> str:
-    """Why a step runs, and how, unless its reasons already say that."""
-    return "; ".join(reasons) + (f" ({mode}: {how})" if how and how not in reasons else "")
+def aside(step: Any) -> str:
+    """The mode of a planned or a finished step and the reason for it, unless that is why the step runs at all."""
+    return f" ({step.mode}: {step.how})" if step.how and step.how not in step.reasons else ""
 
 
 def chosen(graph: Graph, wanted: Sequence[Document], only: bool) -> list[Document]:

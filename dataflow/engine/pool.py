@@ -71,6 +71,11 @@ class Pool:
             return call.run(_in_surroundings, *self._surroundings, function, *arguments)
 
 
+def processors() -> int:
+    """How many this process may use. joblib would also heed a container's quota, but is slow to import."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class _Call:
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout

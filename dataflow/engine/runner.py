@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ from dataflow.engine.graph import Graph
 from dataflow.engine.journal import Journal
 from dataflow.engine.params import as_texts
 from dataflow.engine.plan import chosen, own_reasons
-from dataflow.engine.pool import Pool
+from dataflow.engine.pool import Pool, processors
 from dataflow.engine.results import BLOCKED, FAILED, Run, Step
 from dataflow.engine.schedule import Schedule
 from dataflow.engine.shapes import Shape
@@ -56,7 +55,7 @@ def run(
         journal.say(logging.INFO, f"run {journal.run_id} uses {catalog.label}")
         loader = Loader()
         survey = Survey(catalog, graph, nodes, loader)
-        stepper = Stepper(survey, loader, Pool(jobs or _processors()), journal, build_shape, named if adopt else set())
+        stepper = Stepper(survey, loader, Pool(jobs or processors()), journal, build_shape, named if adopt else set())
         _take_steps(stepper, steps, named if force else set())
         failed = [step for step in steps.values() if step.state == FAILED]
         outcome = "failed" if failed else "succeeded"
@@ -121,8 +120,3 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
         for thread in running.values():
             thread.join(max(0, deadline - time.monotonic()))
         raise
-
-
-def _processors() -> int:
-    """How many this process may use. joblib would also heed a container's quota, but is slow to import."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -9,9 +9,9 @@ import xxhash
 
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.writes import PUBLISHING
-from dataflow.stores.dataset import MISSING
+from dataflow.stores.dataset import MISSING, UNSEEN
 
-FAILED = "failed"
+FAILED, DIFFERS = "failed", "differs"
 _NO_EFFECT_ON_OUTPUT = {
     "name",
     "dependency_ids",
@@ -57,6 +57,8 @@ def _unfinished(now: Facts, state: Document) -> Iterator[str]:
         yield "its last run failed"
     elif state.get("status") == PUBLISHING:
         yield "its last run was interrupted"
+    elif state.get("status") == DIFFERS:
+        yield "verify found that it differs from a rebuild"
 
 
 def _always(now: Facts, state: Document) -> Iterator[str]:
@@ -93,7 +95,9 @@ def _target_changed(now: Facts, state: Document) -> Iterator[str]:
     if now.target.startswith(MISSING):
         yield "its target was dropped"
     elif not now.accumulates:  # computing again would not restore the records, but add more
-        yield "its target was changed by another writer"
+        same = now.target.partition("/")[0] == state.get("output", "").partition("/")[0]
+        lost = "the server's history no longer holds whether its target changed"
+        yield lost if same and now.target.endswith(UNSEEN) else "its target was changed by another writer"
 
 
 def _interval_begun(now: Facts, state: Document) -> Iterator[str]:

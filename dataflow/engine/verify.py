@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
 from dataflow.catalog import writes
@@ -66,10 +66,12 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
         build.expect(attempt.known_pace, alone=True)
         with writes.staged(dataset) as staging:
             written = build.write(staging)
-            found = _compare(staging.read_back(written), dataset.snapshot(), build.ordered)
+            same = staging.repeats(written, build.ordered, unknown=True)
+            found = () if same else _compare(staging.read_back(written), dataset.snapshot(), build.ordered)
             staging.discard()
         survey.observe([node])
-        verdict = Verdict(node["name"], sum(part.rows for part in written), *found, survey.reasons(node))
+        verdict = Verdict(node["name"], sum(part.rows for part in written), *found)
+        verdict = replace(verdict, stale=survey.reasons(node))
         if not verdict and not verdict.stale:
             lease.conclude(status=staleness.DIFFERS, digest=None, lineage="it differed from a rebuild")
         return verdict

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
@@ -21,10 +22,12 @@ from dataflow.engine.build import Build
 from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.engine.per_key import by_function
 from dataflow.engine.per_record import each
+from dataflow.engine.pool import Pool, processors
 from dataflow.engine.rebuild import saved_memory
 from dataflow.engine.shapes import PerRecord, Shape, Tally, Whole
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
+from dataflow.engine.verify import Verdict, verify
 from dataflow.errors import ComputeError, UsageError
 from dataflow.nodes.checks import ChecksField
 from dataflow.nodes.computing import Computable, Params, document_of, opened, opened_for, shape_of
@@ -90,18 +93,19 @@ class ComputeNode(Readable, Computable, Node):
         with self._named_errors(), opened_for(self, params) as (catalog, graph, node):
             memory = saved_memory(node, catalog.collection("states").find_one({"_id": state_key(node)}) or {}, None)
             around = node, graph.inputs(node), graph.target(node), catalog, settings.project()
-            try:
-                return Build(
-                    Recipe(shape_of, *around, memory=memory), Loader(), partial(reads.snapshot, catalog)
-                ).first(limit)
-            except Failure as failure:
-                message = f"{failure.message}\n{failure.traceback}".rstrip()
-                raise ComputeError(message, None, failure.traceback, failure.record) from None
+            with _as_compute_error():
+                recipe = Recipe(shape_of, *around, memory=memory)
+                return Build(recipe, Loader(), partial(reads.snapshot, catalog)).first(limit)
 
     def accept(self, params: Params = None) -> None:
         """Takes the node's output as right for its options and code as they now are, after a harmless edit."""
         with self._named_errors(), opened_for(self, params) as (catalog, graph, node):
             step.accept(Survey(catalog, graph, [node], Loader()), node)
+
+    def verify(self, params: Params = None) -> Verdict:
+        """Compares the target with a rebuild from the inputs as they are now. The result is true if they agree."""
+        with self._named_errors(), opened_for(self, params) as (catalog, graph, node), _as_compute_error():
+            return verify(Survey(catalog, graph, [node], Loader()), node, shape_of, Pool(processors()))
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         return self._whole(self.compute_all, inputs)
@@ -224,6 +228,15 @@ class GroupNode(ComputeNode):
 
 
 _UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.group_key, GroupNode.compute_group}
+
+
+@contextmanager
+def _as_compute_error() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        message = f"{failure.message}\n{failure.traceback}".rstrip()
+        raise ComputeError(message, None, failure.traceback, failure.record) from None
 
 
 def _refuse_cycle(catalog: Catalog, old: Document | None, new: Document) -> None:

@@ -175,7 +175,10 @@ def to_read(catalog: Catalog, node: Document) -> Document:
 
 def refuse_undeclared(data: Document) -> Document:
     """Gives back the data node, unless the code of a node that does not depend on it wants to read it."""
-    if not is_loading() and (running := scope.get()) and location(data) not in running.readable:
+    if is_loading() or not (running := scope.get()):
+        return data
+    running.tally.consulted.add(location(data))
+    if location(data) not in running.readable:
         raise UsageError(
             f'"{data["name"]}" is read by code that does not depend on it, so its changes would go unnoticed. '
             "Add it to the node's dependencies, and read it inside the node's function."

@@ -17,6 +17,7 @@ from dataflow.records.where import Condition
 Batches = Iterable[list[Record]]
 Identified = tuple[Sequence[Any], list[Record]]
 _NONCE = secrets.token_hex(6)
+UNSEEN = "?"  # ends a version that moved because the history was lost, not because a write was seen
 MISSING = "missing"  # the version of a dataset that does not exist
 NO_STREAM = "is in a store with no change stream"
 RESERVED_PREFIX = "dataflow."  # of the catalog's collections, and of staging datasets
@@ -152,10 +153,10 @@ class Staging(ABC):
         """Like `snapshot`, for a store in which only the finished dataset shows what becomes of each value."""
         return self.snapshot(written)
 
-    def repeats(self, written: Sequence[Written], ordered: bool, patched: bool) -> bool:
+    def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
         """Whether the dataset already holds just this, for a store whose digests can differ for the same records.
 
-        `patched` says that the dataset's own digest is unknown.
+        `unknown` says that there is no digest of the dataset to go by.
         """
         return False
 

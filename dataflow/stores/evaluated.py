@@ -24,7 +24,7 @@ from dataflow.records.paths import get
 from dataflow.records.query import Query
 from dataflow.records.values import Record, rank
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Index, Page, Snapshot
+from dataflow.stores.dataset import Batches, Dataset, Identified, Index, Page, Snapshot
 
 RUN_BATCHES = 10  # sorted in memory at a time
 _MERGED_SHARE = 100  # a merge holds this fraction of a batch from each run
@@ -141,6 +141,7 @@ class Spooled(EvaluatedSnapshot):
     size: int
     start: int = 0
     scratch: Scratch | None = None
+    id: int = 0  # that its records share
     reusable = True
 
     @classmethod
@@ -161,6 +162,9 @@ class Spooled(EvaluatedSnapshot):
                     batch = pickle.load(file)
                 yield batch[max(start, 0) : stop]
             start, stop = start - chunk.rows, stop - chunk.rows
+
+    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
+        return (([self.id] * len(batch), batch) for _, batch in super().traced(query, fields))
 
     def split(self, parts: int) -> list[Snapshot]:
         if (parts := min(parts, self.rows)) < 2:

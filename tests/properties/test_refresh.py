@@ -156,7 +156,7 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
         derived.append(Derived(f"node{number}", sources + small, places, draw))
         note((number, derived[-1].kind, derived[-1].backend, [each.name for each in derived[-1].parents]))
 
-    def compute(*nodes):
+    def compute(*nodes, check=True):
         covered = {each.name: each for node in nodes for each in node.lineage()}
         try:
             run = dataflow.compute(*(node.node for node in nodes))
@@ -164,14 +164,16 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
             run = error.run
         for name, step in run.steps.items():
             note(f"{name} {step.state} {step.mode} {step.how}")
+            outcomes["how", step.how.split('"')[-1]] += step.mode == "full"
             outcomes[step.mode if step.state == "computed" else step.state] += 1
-            if step.state in ("computed", "fresh"):
+            if step.state in ("computed", "fresh") and check:
                 node = covered[name]
                 node.place.assert_same(node.node.all(), node.expected(), ordered=node.is_ordered())
             elif step.state == "failed":
                 assert any(cause in step.error for cause in EXPECTED_ERRORS), step.error + step.traceback
         return run
 
+    excused = ()
     for _ in range(6):
         settled = {step.state for step in compute(*derived).steps.values()} <= {"computed", "fresh"}
         source = draw.choice(sources)
@@ -179,7 +181,7 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
             for name, step in compute(*derived).steps.items():
                 node = next(each for each in derived if each.name == name)
                 if step.mode == "full" and step.state == "computed" and all(not each.parents for each in node.parents):
-                    assert any(cause in step.how for cause in EXCUSES[node.kind]), step
+                    assert any(cause in step.how for cause in EXCUSES[node.kind] + excused), step
         for _ in range(draw.randrange(4)):
             draw.choice(sources).write()
             compute(draw.choice(derived))
@@ -187,13 +189,14 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
             case 0 | 1:
                 draw.choice(derived).define()
             case 2:
-                shutil.rmtree(caches.root())
+                shutil.rmtree(caches.root(), ignore_errors=True)
+                excused = (lineage.GONE,)
             case 3 | 4:
                 Path(os.environ["DATAFLOW_HOME"], custom.BROKEN).touch()
                 source.write()
-                compute(*derived)
+                compute(*derived, check=False)
                 Path(os.environ["DATAFLOW_HOME"], custom.BROKEN).unlink()
-    # VERIFY
+    assert all(node.node.verify() for node in derived if not node.node.is_stale())
 
 
 EXPECTED_ERRORS = ("out of order", "`_id`", "must be unique", "no record of")

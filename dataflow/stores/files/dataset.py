@@ -11,6 +11,7 @@ import xxhash
 
 from dataflow.stores.dataset import Database, Index
 from dataflow.stores.evaluated import WholeDataset
+from dataflow.stores.files.history import TracedFiles
 from dataflow.stores.files.matches import identity_of, matches
 from dataflow.stores.files.snapshot import FileSnapshot
 from dataflow.stores.files.staging import FileStaging, drop_stagings
@@ -48,7 +49,7 @@ class FileDataset(WholeDataset):
     reading: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def snapshot(self) -> FileSnapshot:
-        return FileSnapshot.take(matches(self.path), self.schema, self.path_key, self.reading)
+        return TracedFiles.take(matches(self.path), self.schema, self.path_key, self.reading)
 
     def info(self) -> dict[str, Any]:
         return {"size": sum(file.stamp.size for file in self.snapshot().files), "indexes": []}
@@ -66,7 +67,7 @@ class FileDataset(WholeDataset):
         return not self.is_empty() and identity_of(matches(self.path).items()) not in published
 
     def staging(self) -> FileStaging:
-        return FileStaging(Path(self.path), self.reading["format"], self.schema)
+        return FileStaging(Path(self.path), self.reading, self.schema)
 
     def settle(self, token: str | None = None) -> bool:
         drop_stagings(Path(self.path))

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
@@ -16,18 +17,19 @@ from dataflow.records.schema import check_records
 from dataflow.stores.dataset import Batches, Staging, Written
 from dataflow.stores.evaluated import Spooled, write_chunks
 from dataflow.stores.files.matches import identity_of
+from dataflow.stores.files.snapshot import FileSnapshot
 from dataflow.stores.formats.files import write_records
 
 
 class FileStaging(Staging):
     """Only the lease's holder makes the folder. Once the next holder has removed it, nothing is left to rename."""
 
-    def __init__(self, path: Path, format: str | None, schema: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, reading: Mapping[str, Any], schema: Mapping[str, str]) -> None:
         self.token = secrets.token_hex(8)
         self._target = Path(os.path.realpath(path))  # a link keeps pointing at the file
         self._folder = self._target.with_name(_prefix(self._target) + self.token)
         self.ready = self._folder / "ready" / path.name
-        self._format, self._schema, self._identity = format, schema, ""
+        self._reading, self._schema, self._identity = reading, schema, ""
         if self._target.exists() and not self._target.is_file():
             raise UsageError(f"{path} is not a regular file. Give the path of a file.")
         try:
@@ -57,10 +59,21 @@ class FileStaging(Staging):
     def snapshot(self, written: Sequence[Written]) -> Spooled:
         return Spooled.over([chunk for _, chunks in sorted(each.notes for each in written) for chunk in chunks])
 
+    def read_back(self, written: Sequence[Written]) -> FileSnapshot:
+        self.seal(written, "", None)
+        return FileSnapshot.take({self.ready.name: self.ready}, self._schema, None, self._reading)
+
+    def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
+        return (
+            unknown
+            and self._target.exists()
+            and self.seal(written, "", None) == identity_of([(self.ready.name, self._target)])
+        )
+
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         with self._unless_taken_over():
             if not self.ready.exists():
-                write_records(self.ready, self.snapshot(written).scan, format=self._format)
+                write_records(self.ready, self.snapshot(written).scan, format=self._reading.get("format"))
         self._identity = identity_of([(self.ready.name, self.ready)])
         return self._identity
 

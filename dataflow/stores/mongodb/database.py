@@ -14,7 +14,7 @@ import xxhash
 from bson import Timestamp
 
 from dataflow.errors import UsageError
-from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, Database, Dataset, Index, Unsettled
+from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, UNSEEN, Database, Dataset, Index, Unsettled
 from dataflow.stores.mongodb import spans
 from dataflow.stores.mongodb.client import client, is_replicated, now
 from dataflow.stores.mongodb.collections import Db, describe, pending_names
@@ -65,12 +65,12 @@ class MongoDatabase(Database):
             raise Unsettled(*unsettled)
         if self.replicated:
             memory = spans.advanced(self.db, memory, names, self.now())
-        times = {name: last for name, last, _ in memory.get("writes", ())}
+        marks = {name: (last, packed) for name, last, packed in memory.get("writes", ())}
         versions = {}
         for name in names:
             collection = found.get(name)
             if self.replicated and (collection is None or collection.uuid):
-                mark = mark_of(times[name])
+                mark = mark_of(marks[name][0]) + UNSEEN * spans.is_unseen(marks[name][1])
             else:
                 mark = self.checksum(name) if collection else ""
             versions[name] = f"{collection.identity if collection else MISSING}/{mark}"

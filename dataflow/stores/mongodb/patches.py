@@ -12,7 +12,7 @@ from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
 from dataflow.records.values import key_of
-from dataflow.stores.dataset import Dataset, NeedsRebuild, Patch, Patched
+from dataflow.stores.dataset import UNSEEN, Dataset, NeedsRebuild, Patch, Patched
 from dataflow.stores.mongodb import codec, picking, spans
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.cursors import raw_batches
@@ -70,7 +70,9 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
             raise NeedsRebuild("the change is too large for one transaction") from None
         raise
     try:  # another program's write just before this one would be hidden by its mark
-        spans.changed_ids(db, name, database.recall(), Timestamp(*map(int, mark.split("."))), time, 0, but=session)
+        spans.changed_ids(
+            db, name, database.recall(), Timestamp(*map(int, mark.rstrip(UNSEEN).split("."))), time, 0, but=session
+        )
         mark = mark_of(time)
     except NeedsRebuild:
         mark = "mixed"

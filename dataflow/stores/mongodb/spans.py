@@ -60,6 +60,11 @@ def changed_ids(
     return list(found.values())
 
 
+def is_unseen(packed: bytes) -> bool:
+    """Whether no write has been seen since the history became known."""
+    return len(packed) == _SPAN.size
+
+
 def number(time: Timestamp) -> int:
     return time.time << 32 | time.inc
 

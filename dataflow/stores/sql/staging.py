@@ -79,9 +79,9 @@ class SqlStaging(Staging):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         return SqlSnapshot.take(self.dataset.database, self._merge(written))
 
-    def repeats(self, written: Sequence[Written], ordered: bool, patched: bool) -> bool:
+    def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
         tables = {name: layout for part in written for name, layout in (part.notes or {}).items()}
-        if len(tables) < 2 and None not in tables.values() and not patched:
+        if len(tables) < 2 and None not in tables.values() and not unknown:
             return False
         name = self._merge(written)
         with self.dataset.database.session() as session:

@@ -1,0 +1,59 @@
+"""Which files have come and gone. All the records of one version of a file share an id, so an edit is both."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import xxhash
+
+from dataflow.records.query import Query
+from dataflow.stores.dataset import Identified, NeedsRebuild, Snapshot
+from dataflow.stores.evaluated import Spooled
+from dataflow.stores.files.snapshot import File, FileSnapshot
+
+_MOST_FILES = 100_000  # whose ids a bookmark lists
+
+
+class TracedFiles(FileSnapshot):
+    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
+        for file, shared in zip(self.files, map(self._id, self.files), strict=True):
+            for _, batch in Snapshot.traced(replace(self, files=[file]), query, fields):
+                yield [shared] * len(batch), batch
+
+    def split(self, parts: int) -> list[Snapshot]:
+        """Records that were spooled to be split no longer say which file they came from."""
+        if len(self.files) == 1:
+            shares = super().split(parts)
+            return [replace(each, id=self._id(self.files[0])) if isinstance(each, Spooled) else each for each in shares]
+        if len(self.files) >= parts or not self.files:
+            return super().split(parts)
+        return [share for file in self.files for share in replace(self, files=[file]).split(parts // len(self.files))]
+
+    def only(self, ids: Sequence[Any]) -> Snapshot:
+        wanted = set(ids)
+        return replace(self, files=[file for file in self.files if self._id(file) in wanted])
+
+    def bookmark(self) -> bytes | None:
+        return array("q", map(self._id, self.files)).tobytes() if len(self.files) <= _MOST_FILES else None
+
+    def place(self) -> str:
+        return f"{self.files[0].path if self.files else ''} {self._reading}"
+
+    def changes(self, bookmark: Any, most: int) -> list[Any]:
+        before, now = set(array("q", bookmark or b"")), set(map(self._id, self.files))
+        if before != now and not before & now:
+            raise NeedsRebuild("has no file that is unchanged")
+        return list(before ^ now)
+
+    def ends_with(self, ids: Sequence[Any]) -> bool:
+        return set(map(self._id, self.files[-len(ids) :])) == set(ids)
+
+    @property
+    def _reading(self) -> str:
+        return ascii([self.schema, self.path_key, self.options])
+
+    def _id(self, file: File) -> int:
+        return xxhash.xxh3_64_intdigest(ascii([file.name, str(file.path), file.stamp, self._reading]).encode()) >> 1
