@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
+from dataflow.cli.running import given_params
 from dataflow.cli.tables import print_json, print_table
 from dataflow.errors import UsageError
 
@@ -27,7 +28,7 @@ def schedule(arguments: Namespace) -> None:
             raise UsageError(f'"{arguments.node}" has no schedule. `dataflow schedule` lists those that exist.')
         log.info("%s: no longer scheduled", arguments.node)
     else:
-        job, cron = queue.job_for(arguments.node), Cron(arguments.cron, arguments.timezone)
+        job, cron = queue.job_for(arguments.node, given_params(arguments)), Cron(arguments.cron, arguments.timezone)
         first = schedules.put(job, cron, arguments.until, arguments.priority)
         log.info("%s: next runs at %s", job["name"], schedules.local(first, cron.timezone))
         warn_if_unserved()
@@ -42,7 +43,7 @@ def queue(arguments: Namespace) -> int:
             raise UsageError("name a node.")
         _print_queue(arguments.json)
         return 0
-    job = queue.job_for(arguments.node)
+    job = queue.job_for(arguments.node, None if arguments.remove else given_params(arguments))
     if arguments.remove:
         log.info("%s: waiting runs taken off the queue: %d", job["name"], queue.withdraw({"job.node": job["node"]}))
         return 0

@@ -18,7 +18,10 @@ from pymongo.collection import Collection
 
 from dataflow.catalog import definitions
 from dataflow.catalog.catalog import HISTORY_SECONDS, Document, current
+from dataflow.engine import backfill
+from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError
+from dataflow.nodes import saving
 from dataflow.nodes.computing import document_of
 from dataflow.stores.mongodb.client import driver_errors
 from dataflow.workflows import presence
@@ -42,12 +45,15 @@ def prepare() -> None:
 
 
 def job_for(node: Any, params: Mapping[str, str] | None = None) -> Document:
-    """The job of computing a node, given as itself or by name."""
+    """The job of computing a node, given as itself or by name. `params`, unless None, are checked now."""
     catalog = current()
     found = document_of(catalog, node)
     producer = found if found["_kind"] == definitions.COMPUTE else definitions.producer(catalog, found["_id"])
     if producer is None:
         raise UsageError(f'nothing computes "{found["name"]}", so there is nothing to run. Name a node that reads it.')
+    if params is not None:
+        saving.as_stored({"params": list(params.values())})  # refuses a secret
+        backfill.bind_all(Graph.load(catalog), [producer], params, only=False)
     return {"name": producer["name"], "node": producer["_id"], "params": dict(params or {})}
 
 

@@ -17,13 +17,15 @@ from pymongo.errors import PyMongoError
 
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
-from dataflow.engine import runner
+from dataflow.engine import backfill, params, runner
+from dataflow.engine.binding import Bound
+from dataflow.engine.graph import Graph
 from dataflow.engine.journal import on
 from dataflow.engine.results import Run
 from dataflow.errors import ComputeError, DataflowError
 from dataflow.nodes.computing import opened, shape_of
 from dataflow.stores.mongodb.client import driver_errors
-from dataflow.workflows import presence, queue
+from dataflow.workflows import clock, presence, queue
 
 _LONGEST_ERROR = 2000
 log = logging.getLogger("dataflow")
@@ -71,9 +73,21 @@ def work(token: str) -> bool:
 
 def _run(entry: Document) -> Run:
     job = entry["job"]
-    with opened([job["node"]]) as (catalog, graph, [node]), _overlapping(catalog, node) as own:
-        graph.nodes[own["_id"]] = own
-        return runner.run(catalog, graph, [own], shape_of, force=False, only=False, adopt=False, jobs=None)
+    if "workflow" in job:
+        from dataflow.workflows.dig import projects, running
+
+        with projects.unpacked(job["workflow"], entry["_id"]) as (workflow, given):
+            return running.run(workflow, workflow.timing.session_of(entry["tick"]), given)
+    if "tick" in entry:  # "yesterday" is the day before the tick in the schedule's zone, whenever and wherever it runs
+        params.today.set(entry["tick"].astimezone(clock.zone(entry["timezone"])).date())
+    with opened([job["node"]]) as (catalog, graph, wanted):
+
+        def run(bound: Bound) -> Run:
+            with _overlapping(catalog, bound.wanted[0]) as own:
+                its = Graph([*bound.graph.nodes.values(), own])
+                return runner.run(catalog, its, [own], shape_of, force=False, only=False, adopt=False, jobs=None)
+
+        return backfill.run_all(catalog, backfill.bind_all(graph, wanted, job["params"], False), False, run)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from dataflow.workflows import queue, scheduler
 from tests.support.processes import wait_for, write
 
 JOBS = """
-import os, time, dataflow
+import datetime, os, time, dataflow
 
 def note(text):
     with open("notes", "a") as notes:
@@ -31,6 +31,10 @@ def held():
     note(os.getpid())
     while not os.path.exists("go"):
         time.sleep(0.02)
+
+@dataflow.node(data_node_id=None, params={"day": dataflow.Param(datetime.date, required=True)})
+def dated(day):
+    note(day)
 
 @dataflow.node()
 def broken():
@@ -133,3 +137,12 @@ def test_a_run_that_keeps_killing_its_process_is_given_up(run):
     queue.add(queue.job_for("fatal"))
     assert "died 3 times" in run("scheduler", "--once", status=1).stderr
     assert notes() == ["fatal"] * 3
+
+
+def test_yesterday_is_the_day_before_the_tick_in_the_schedules_zone(run, at):
+    at("2016-05-02T01:00+09:00")
+    assert '"day" is missing' in run("schedule", "dated", "0 5 * * *", status=2).stderr
+    run("schedule", "dated", "0 5 * * *", "--timezone", "Asia/Tokyo", "-p", "day:yesterday")
+    at("2016-05-02T05:00+09:00")
+    run("scheduler", "--once")
+    assert notes() == ["2016-05-01"]
