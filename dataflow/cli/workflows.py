@@ -10,6 +10,7 @@ from pathlib import Path
 from dataflow.cli.running import given_params, print_run
 from dataflow.cli.scheduling import warn_if_unserved
 from dataflow.cli.tables import print_json, print_table, printable
+from dataflow.engine.journal import naming_every_line
 from dataflow.errors import ComputeError, UsageError
 
 log = logging.getLogger("dataflow")
@@ -22,7 +23,7 @@ def run(arguments: Namespace) -> int:
     from dataflow.workflows.dig.workflow import Workflow
 
     params, file, status = given_params(arguments), Path(arguments.workflow), 0
-    with ExitStack() as stack:
+    with naming_every_line(), ExitStack() as stack:
         if file.suffix == ".dig":
             folder = file.parent.resolve()
             workflow, origin = Workflow(folder.name, folder, file.name), str(folder)

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,13 @@ if __name__ == "__main__":
     module, *names = sys.argv[1:]
     variables = json.loads(os.environ.pop("DIG_VARIABLES"))
     sys.path.insert(0, os.getcwd())
-    found: Any = importlib.import_module(module)
-    for name in names:
-        found = call(getattr(found, name), variables)
+    try:
+        found: Any = importlib.import_module(module)
+        for name in names:
+            found = call(getattr(found, name), variables)
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename == __file__:
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        sys.exit(1)

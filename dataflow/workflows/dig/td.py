@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import Context
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from dataflow.errors import UsageError
 from dataflow.nodes.sql import query_batches
-from dataflow.records.values import Record
 from dataflow.workflows.dig import presto
 from dataflow.workflows.dig.calls import Action, Call, Means, Result
 from dataflow.workflows.dig.files import Text
@@ -37,21 +37,14 @@ def td(call: Call) -> Action:
     sql = presto.translate(template, call.variables, call.session)
 
     def run(means: Means) -> Result:
-        first: list[Record] = []
-
-        def batches() -> Iterator[list[Record]]:
-            for batch in query_batches(sql, database):
-                first.extend(map(dict, batch[: 1 - len(first)]))
-                yield batch
-
-        tables, made = means.tables(database), batches()
-        if create or insert:
-            rows = tables.replace(create, made) if create else tables.insert(insert, made, means.token)
+        made, tables = filter(None, query_batches(sql, database)), means.tables(database)
+        head = next(made, [])  # before any table is made, so that a query that fails leaves no empty one
+        first, batches = dict(head[0]) if head else {}, chain([head] if head else [], made)
+        if create:
+            rows = tables.replace(create, batches)
         else:
-            rows = sum(map(len, made))
-        if store and not first:
-            next(made, None)  # an insert that was not repeated has read nothing
-        return Result(rows, next(iter(first), {}) if store else None)
+            rows = tables.insert(insert, batches, means.token) if insert else sum(map(len, batches))
+        return Result(rows, first if store else None)
 
     return _unscoped(run)
 

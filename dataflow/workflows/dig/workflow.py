@@ -8,7 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from dataflow.errors import about
+from dataflow.errors import UsageError, about
 from dataflow.workflows.dig import operators
 from dataflow.workflows.dig.files import Files, merged
 from dataflow.workflows.dig.tasks import Task, Unfolding
@@ -33,6 +33,8 @@ class Workflow:
             document["_export"] = merged(document["_export"], given)
         unfolding = Unfolding(self.files, list(operators.OPERATORS))
         with about(self._file):
+            if not any(key.startswith("+") or key.endswith(">") for key in document):
+                raise UsageError("it has no tasks. A task's name starts with +.")
             unfolding.workflow(document, Task(self.name, (self.timing.variables(session), given)))
         for task in unfolding.every:
             operators.prepare(task, task.variables(secret), self.files, session)

@@ -13,7 +13,7 @@ import dataflow
 from dataflow import UsageError
 from dataflow.workflows import schedules
 from dataflow.workflows.dig import packing, projects
-from tests.support.processes import write
+from tests.support.processes import wait_for, write
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 DAILY = "schedule:\n  daily>: 07:00:00\n+a:\n  echo>: hi\n"
@@ -63,6 +63,22 @@ def test_a_pushed_workflow_runs_by_name_with_its_scripts_and_parameters(run, pro
     shutil.rmtree("p")
     run("run", "p/main")
     assert Path("note").read_text() == "hi\n"
+
+
+def test_a_pushed_workflow_goes_on_where_its_stopped_scheduler_left_it(start, run, at, project):
+    tasks = "+a:\n  sh>: echo a | tee kept >> ${home}/notes\n+b:\n  sh>: cat kept >> ${home}/notes; "
+    write("p/a.dig", DAILY.split("+")[0] + tasks + "[ -e ${home}/go ] || sleep 600")
+    write("notes", "")
+    at("2016-05-02")
+    projects.push(Path("p"), params={"home": str(project)})
+    at("2016-05-02T07:00")
+    first = start("scheduler")
+    wait_for(lambda: Path("notes").read_text() == "a\na\n")
+    first.terminate()
+    assert first.wait(60) == 0
+    write("go", "")
+    assert "1 of its tasks have finished before" in run("scheduler", "--once").stderr
+    assert Path("notes").read_text() == "a\na\na\n"
 
 
 def test_a_new_revision_replaces_the_schedules_and_a_wrong_one_changes_nothing(project):

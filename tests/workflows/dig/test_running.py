@@ -217,6 +217,15 @@ def test_create_table_spares_records_that_no_workflow_wrote(dig):
     assert orders.all() == [{"id": 2}]
 
 
+def test_a_query_that_fails_leaves_no_table_and_one_with_no_rows_an_empty_one(dig):
+    with pytest.raises(ComputeError, match='line 2: there is no node "absent"'):
+        dig("+a:\n  td>:\n  query: SELECT * FROM absent\n  create_table: made")
+    assert dataflow.DataNode.find_by(name="made") is None
+    for option in ("create_table", "insert_into"):
+        dig(f"+a:\n  td>:\n  query: SELECT 1 WHERE false\n  {option}: {option}", force=True)
+        assert dataflow.data_node(option).all() == []
+
+
 def test_a_secret_reaches_its_program_but_neither_the_log_nor_the_catalog(dig, notes, mongo, monkeypatch):
     monkeypatch.setenv("DATAFLOW_SECRET_API_KEY", "hunter2hunter2")
     with pytest.raises(ComputeError) as raised:
