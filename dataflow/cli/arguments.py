@@ -6,7 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from dataflow.cli import data, inspecting, running, system
+from dataflow.cli import data, inspecting, running, scheduling, system, workflows
 
 
 def parser() -> ArgumentParser:
@@ -74,6 +74,40 @@ def parser() -> ArgumentParser:
     add("file")
     add("--no-data", action="store_true", help="only the definitions")
     command("restore", data.restore, "revenue.zip")("file")
+
+    add = command("run", workflows.run, "stocks/nasdaq.dig --session 2016-05-02", json=True)
+    add("workflow", metavar="FILE.dig")
+    add("--session", metavar="TIME", help="its session_time (default: that of its latest tick, or else now)")
+    add("--force", action="store_true", help="also run the tasks that have finished in this session")
+    add("--adopt", action="store_true", help="let it replace tables that no workflow wrote")
+    add("-j", "--jobs", type=_count, metavar="N", help="how many parallel tasks at once (default: 16)")
+    _add_params(add)
+    add = command("push", workflows.push, "stocks")
+    add("source", metavar="FOLDER")
+    add("--project", metavar="NAME", help="default: the folder's name")
+    _add_params(add)
+    add = command("workflows", workflows.workflows, "stocks nasdaq", json=True)
+    add("project", nargs="?")
+    add("name", nargs="?")
+    add("--remove", action="store_true", help="forget the project and its schedules")
+    add = command("schedule", scheduling.schedule, 'revenue "0 7 * * *" --timezone Asia/Tokyo', json=True)
+    add("node", nargs="?")
+    add("cron", nargs="?", help="minute, hour, day, month and weekday, in quotes")
+    add("--timezone", default="UTC", metavar="ZONE", help="such as Europe/Paris (default: UTC)")
+    add("--until", metavar="TIME", help="the last day or time at which it may fire")
+    add("--priority", type=int, default=0, metavar="N", help="of its runs in the queue (default: 0)")
+    add("--remove", action="store_true", help="end the node's schedule")
+    _add_params(add)
+    add = command("queue", scheduling.queue, "revenue --priority 1 --wait", json=True)
+    add("node", nargs="?")
+    add("--priority", type=int, default=0, metavar="N", help="the highest starts first (default: 0)")
+    add("--wait", action="store_true", help="follow the run's log, and exit with its status")
+    add("--remove", action="store_true", help="take the node's waiting runs off the queue")
+    _add_params(add)
+    add = command("scheduler", scheduling.scheduler, "--once")
+    add("--once", action="store_true", help="run what is due or queued now, then exit")
+    add("-j", "--jobs", type=_count, default=4, metavar="N", help="how many runs at once (default: 4)")
+    add("--take", help=SUPPRESS)  # how the scheduler starts each run
 
     add = command("runs", inspecting.runs, "-n 5", json=True)
     add("-n", "--limit", type=_count, default=20, metavar="N", help="how many (default: 20)")

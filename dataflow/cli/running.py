@@ -32,12 +32,16 @@ def compute(arguments: Namespace) -> int:
                 run = dataflow.compute(*nodes, params=params, **options)
     except ComputeError as error:  # each failure has been logged
         run, status = error.run, 1
+    print_run(run, arguments)
+    return status
+
+
+def print_run(run: dataflow.Run, arguments: Namespace) -> None:
     steps = run.steps.values()
     if arguments.json:
         print_json({"id": run.id, "seconds": run.seconds, "steps": [step.as_document() for step in steps]})
     elif not arguments.quiet:
         print_table(["node", "dependencies", "parameters", "state", "rows", "seconds", "mode"], list(map(_row, steps)))
-    return status
 
 
 def plan(arguments: Namespace) -> None:

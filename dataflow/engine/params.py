@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import product
@@ -15,11 +16,12 @@ from dataflow.records.values import as_utc, show
 
 MOST_RUNS = 10_000  # of one backfill
 _DAYS_AGO = {"today": 0, "yesterday": 1}
+today: ContextVar[date | None] = ContextVar("today", default=None)  # a scheduled run sets the day of its tick
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def _date(text: str) -> date:
-    return date.today() - timedelta(_DAYS_AGO[text]) if text in _DAYS_AGO else date.fromisoformat(text)
+    return (today.get() or date.today()) - timedelta(_DAYS_AGO[text]) if text in _DAYS_AGO else date.fromisoformat(text)
 
 
 def _datetime(text: str) -> datetime:
