@@ -36,6 +36,7 @@ def main() -> None:
         parser.error(f"there is no suite {', '.join(unknown)}")
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
     os.environ.pop("DATAFLOW_URL", None)
+    os.environ["PYTHONWARNINGS"] = "ignore:pyarrow.lib"  # pymongoarrow was built for an earlier pyarrow
     rows = []
     for name in arguments.suites or suites:
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
