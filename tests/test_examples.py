@@ -25,7 +25,9 @@ def test_the_demo_runs_again_with_the_same_result(project):
     assert first.split("head revenue")[-1] == second.split("head revenue")[-1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/data.md", "docs/computing.md", "docs/workflows.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/data.md", "docs/computing.md", "docs/refresh.md", "docs/workflows.md"]
+)
 def test_a_pages_programs_print_what_it_says(project, page):
     program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     write("program.py", program)
