@@ -48,8 +48,9 @@ def choose(survey: Survey, node: Document, forced: bool, rebuilt: Collection[Any
             return Choice(INCREMENTAL, "its lineage is kept")
         lineage.confirm(folder_of(survey, node), stamp["files"])
         taken = {each["_id"]: survey.snapshot(each) for each in inputs}
-        snapshots = [taken[each["_id"]] for each in inputs]
-        changes = _changes(survey, node, stamp, snapshots)
+        changes, snapshots = map(
+            list, zip(*_changes(survey, node, stamp, [taken[each["_id"]] for each in inputs]), strict=True)
+        )
     except NeedsRebuild as reason:
         return Choice(FULL, str(reason))
     return Choice(INCREMENTAL, _counted(changes, snapshots), changes, snapshots)
@@ -74,7 +75,7 @@ def _stamp(survey: Survey, node: Document, forced: bool) -> Document:
     return stamp
 
 
-def _changes(survey: Survey, node: Document, stamp: Document, snapshots: list[Snapshot]) -> list[list[Any]]:
+def _changes(survey: Survey, node: Document, stamp: Document, snapshots: list[Snapshot]) -> list[Any]:
     state = survey.state(node)
     inputs = list(zip(survey.facts(node).inputs, state["inputs"], stamp["inputs"], snapshots, strict=False))
     rows = sum(max(before, source.rows) for _, _, (_, before), source in inputs if source.own_ids)
@@ -82,7 +83,9 @@ def _changes(survey: Survey, node: Document, stamp: Document, snapshots: list[Sn
     changes = []
     for (_, name, version), (_, _, recorded), (bookmark, _), source in inputs:
         try:
-            changes.append([] if bookmark is None and version == recorded else source.changes(bookmark, max(most, 0)))
+            changes.append(
+                ([], source) if bookmark is None and version == recorded else source.changes(bookmark, max(most, 0))
+            )
         except NeedsRebuild as reason:
             raise NeedsRebuild(f'its input "{name}" {reason}') from None
     return changes

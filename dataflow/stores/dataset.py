@@ -126,8 +126,11 @@ class Snapshot(ABC):
         """Tells this dataset from others that have bookmarks, whatever its version. It holds no password."""
         return ""
 
-    def changes(self, bookmark: Any, most: int) -> list[Any]:
-        """The ids that were added, changed or deleted since the bookmark, or NeedsRebuild if they are over `most`."""
+    def changes(self, bookmark: Any, most: int) -> tuple[list[Any], Snapshot]:
+        """The ids that were added, changed or deleted since the bookmark, or NeedsRebuild if they are over `most`.
+
+        With them comes this snapshot, in the form that reads them fastest.
+        """
         raise NeedsRebuild(NO_STREAM)
 
     def ends_with(self, ids: Sequence[Any]) -> bool:

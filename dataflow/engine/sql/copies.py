@@ -28,7 +28,7 @@ from dataflow.stores.dataset import Batches, NeedsRebuild, Snapshot
 
 Sink = Callable[[pa.Schema, Iterator[pa.RecordBatch]], list[str]]
 FEWEST_ROWS = 1000
-_MOST_CHANGES = 500_000
+_MOST_CHANGES = 200_000
 _MOST_WITNESSES = 100_000
 _BATCH_BYTES = 8_000_000
 _BYTES_PER_CHANGE = 10_000  # writing that much of a copy costs what reading a change again does
@@ -83,7 +83,8 @@ def _brought_up_to_date(
 ) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
     schema, batches, notes = opened(path)
     found = path.stat()
-    if changed := source.changes(notes["bookmark"], min(_MOST_CHANGES, source.rows // 10)):
+    changed, source = source.changes(notes["bookmark"], min(_MOST_CHANGES, source.rows // 10))
+    if changed:
         ids = [*notes["witnesses"], *changed]
         reader = _Reader(source.only(list(dict(zip(keys_of(ids), ids, strict=True)).values())), reading, Tally())
         read = reading.run(reader.read, reader.table)

@@ -42,11 +42,11 @@ class TracedFiles(FileSnapshot):
     def place(self) -> str:
         return f"{self.files[0].path if self.files else ''} {self._reading}"
 
-    def changes(self, bookmark: Any, most: int) -> list[Any]:
+    def changes(self, bookmark: Any, most: int) -> tuple[list[Any], Snapshot]:
         before, now = set(array("q", bookmark or b"")), set(map(self._id, self.files))
         if before != now and not before & now:
             raise NeedsRebuild("has no file that is unchanged")
-        return list(before ^ now)
+        return list(before ^ now), self
 
     def ends_with(self, ids: Sequence[Any]) -> bool:
         return set(map(self._id, self.files[-len(ids) :])) == set(ids)

@@ -15,6 +15,7 @@ from dataflow.stores.mongodb.client import UNAUTHORIZED
 from dataflow.stores.mongodb.collections import STAGING_PREFIX, Db
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
 
+INSERTED, UPDATED, DELETED = "iud"
 _HISTORY_LOST = (136, 280, 286)
 _AT_ONCE = 2000
 # A batch that starts in a staging collection is ours, and touches nothing else.
@@ -46,9 +47,12 @@ def writes_to(db: Db, names: Sequence[str], after: Timestamp, until: Timestamp) 
         return None
 
 
-def ids_written(db: Db, name: str, after: Timestamp, until: Timestamp, but: Any = None) -> Iterator[list[Any]]:
-    """The ids that were written in that span, `but` not by that session. One may repeat. Raises HistoryLost."""
-    return _either(_ids_in_oplog, ids_in_stream, db, after, until, name, but)
+def records_written(db: Db, name: str, after: Timestamp, until: Timestamp, but: Any = None) -> Iterator[list[Any]]:
+    """The writes in that span, in order, `but` not those of that session. Raises HistoryLost.
+
+    Each is its kind and a document: an inserted one whole, and of an updated or a deleted one just the `_id`.
+    """
+    return _either(_records_in_oplog, records_in_stream, db, after, until, name, but)
 
 
 def _either(
@@ -113,20 +117,16 @@ def _writes_in_oplog(db: Db, after: Timestamp, until: Timestamp, names: Sequence
         yield entry.pop("_id").split(".", 1)[1], Writes(**entry)
 
 
-def _ids_in_oplog(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
+def _records_in_oplog(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
     full = f"{db.name}.{name}"
     ours = {"$filter": {"input": "$o.applyOps", "cond": {"$eq": ["$$this.ns", full]}}}
-    in_batch = {
-        "$map": {"input": ours, "in": {"$cond": [{"$eq": ["$$this.op", "u"]}, "$$this.o2._id", "$$this.o._id"]}}
-    }
-    alone = {"$cond": [{"$eq": ["$op", "c"]}, None, [{"$cond": [{"$eq": ["$op", "u"]}, "$o2._id", "$o._id"]}]]}
+    each = ["$$this.op", {"$cond": [{"$eq": ["$$this.op", UPDATED]}, "$$this.o2", "$$this.o"]}]
+    writes = {"$map": {"input": {"$cond": [_IS_BATCH, ours, ["$$ROOT"]]}, "in": each}}
     others = [{"$match": {"lsid.id": {"$ne": but}}}] if but else []
-    for entry in _entries(
-        db, after, until, full, *others, {"$project": {"ids": {"$cond": [_IS_BATCH, in_batch, alone]}}}
-    ):
-        if entry["ids"] is None:  # it was renamed away, and could have been changed under that name
+    for entry in _entries(db, after, until, full, *others, {"$project": {"writes": writes}}):
+        if any(kind == "c" for kind, _ in entry["writes"]):  # it was renamed away, and could be changed under that name
             raise HistoryLost
-        yield entry["ids"]
+        yield entry["writes"]
 
 
 def writes_in_stream(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str]) -> Iterator[tuple[str, Writes]]:
@@ -138,17 +138,19 @@ def writes_in_stream(db: Db, after: Timestamp, until: Timestamp, names: Sequence
     yield from found.items()
 
 
-def ids_in_stream(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
-    for event in _events(db, after, until, {"ns.coll": name} | ({"lsid.id": {"$ne": but}} if but else {})):
+def records_in_stream(db: Db, after: Timestamp, until: Timestamp, name: str, but: Any) -> Iterator[list[Any]]:
+    wanted = {"ns.coll": name} | ({"lsid.id": {"$ne": but}} if but else {})
+    for event in _events(db, after, until, wanted, "operationType", "documentKey", "fullDocument"):
         if "documentKey" not in event:
             raise HistoryLost
-        yield [event["documentKey"]["_id"]]
+        kind = {"insert": INSERTED, "delete": DELETED}.get(event["operationType"], UPDATED)
+        yield [[kind, event["fullDocument" if kind == INSERTED else "documentKey"]]]
 
 
-def _events(db: Db, after: Timestamp, until: Timestamp, wanted: Record) -> Iterator[Record]:
+def _events(db: Db, after: Timestamp, until: Timestamp, wanted: Record, *fields: str) -> Iterator[Record]:
     pipeline: list[Record] = [
         {"$match": {"$or": [wanted, {"operationType": "invalidate"}]}},
-        {"$project": {"ns": 1, "clusterTime": 1, "documentKey": 1}},
+        {"$project": dict.fromkeys(["ns", "clusterTime", *fields], 1)},
     ]
     with db.watch(pipeline, start_at_operation_time=after, max_await_time_ms=1, batch_size=10_000) as stream:
         while True:

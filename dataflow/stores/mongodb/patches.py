@@ -6,12 +6,12 @@ from itertools import compress
 from typing import Any
 
 from bson import Timestamp
-from pymongo import DeleteMany, DeleteOne
+from pymongo import DeleteOne
 from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
-from dataflow.records.values import key_of
+from dataflow.records.values import Record, key_of
 from dataflow.stores.dataset import UNSEEN, Dataset, NeedsRebuild, Patch, Patched
 from dataflow.stores.mongodb import codec, picking, spans
 from dataflow.stores.mongodb.collections import Collection
@@ -34,10 +34,13 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
         raise NeedsRebuild("its records gain or lose their own `_id`")
     numbers = iter(patch.ids)
     new = [[codec.with_id(body, next(numbers)) for body in each.bodies] if made else each.bodies for each in chunks]
-    old = set()
-    for wanted in picking.filters(picking.in_order(patch.removed), made, _AT_ONCE):
-        for array in raw_batches(db, {"find": name, "filter": wanted, "batchSize": _AT_ONCE}, _AT_ONCE):
-            old.update(codec.bodies_in(array))
+
+    def stored(wanted: Record) -> list[bytes]:
+        arrays = raw_batches(db, {"find": name, "filter": wanted, "batchSize": _AT_ONCE}, _AT_ONCE)
+        return [body for array in arrays for body in codec.bodies_in(array)]
+
+    removed = picking.in_order(patch.removed)
+    old = set(picking.found(removed, stored))
     if len(old) != len(patch.removed):
         raise NeedsRebuild("its target lacks records that it wrote")
 
@@ -50,11 +53,7 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
     entering = [[body for body in bodies if not next(flags)] for bodies in new]
     if not leaving and not any(entering):
         return Patched(version, 0, 0)
-    gone = picking.in_order([each for each in patch.removed if key_of(each) not in kept])
-    deletes: list[Any] = [
-        DeleteOne({"_id": {"$eq": first}}) if first is last else DeleteMany({"_id": {"$gte": first, "$lte": last}})
-        for first, last in picking.runs(gone, made)
-    ]
+    deletes = [DeleteOne({"_id": each}) for each in removed if key_of(each) not in kept]
 
     def write(session: ClientSession) -> Any:
         if deletes:
@@ -70,7 +69,7 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
             raise NeedsRebuild("the change is too large for one transaction") from None
         raise
     try:  # another program's write just before this one would be hidden by its mark
-        spans.changed_ids(
+        spans.changes(
             db, name, database.recall(), Timestamp(*map(int, mark.rstrip(UNSEEN).split("."))), time, 0, but=session
         )
         mark = mark_of(time)

@@ -85,4 +85,4 @@ def _delete_listed(db: Db, listing: str, name: str) -> None:
 
 def deletes_of(records: list[dict[str, object]]) -> list[DeleteOne]:
     """One delete for each id: on a clustered collection, `$in` would scan the whole range between them."""
-    return [DeleteOne({"_id": {"$eq": record["_id"]}}) for record in records]
+    return [DeleteOne({"_id": record["_id"]}) for record in records]

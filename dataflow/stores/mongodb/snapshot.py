@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise, repeat
 from operator import itemgetter
 from typing import Any
@@ -14,14 +14,13 @@ from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
-from dataflow.records.batches import cut
 from dataflow.records.paths import project
 from dataflow.records.query import Query
 from dataflow.records.values import Record, key_of, keys_of, rank
 from dataflow.records.where import Condition, matching
 from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Page, Snapshot, Unsettled
 from dataflow.stores.mongodb import picking, queries, spans
-from dataflow.stores.mongodb.codec import OPTIONS, decode
+from dataflow.stores.mongodb.codec import OPTIONS, decode, documents
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
 from dataflow.stores.mongodb.database import MongoDatabase
@@ -48,6 +47,7 @@ class MongoSnapshot(Snapshot):
     start: Record | None = None  # bounds on `_id`: the first inclusive, the second not
     stop: Record | None = None
     ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches of just those records.
+    known: spans.Known = field(default_factory=dict, repr=False)
     rewritten: bool = False  # every record was written at `time`
 
     @classmethod
@@ -142,7 +142,9 @@ class MongoSnapshot(Snapshot):
     def only(self, ids: Sequence[Any]) -> Snapshot:
         if not self.own_ids:
             return self
-        return replace(self, ids=picking.in_order(ids), rows=len(ids), size=self.size * len(ids) // max(1, self.rows))
+        known = {key: self.known[key] for key in self.known.keys() & keys_of(list(ids))}
+        size = self.size * len(ids) // max(1, self.rows)
+        return replace(self, ids=picking.in_order(ids), known=known, rows=len(ids), size=size)
 
     def bookmark(self) -> Any:
         return [self.collection.identity, self.time] if self.collection and self.own_ids else None
@@ -150,12 +152,13 @@ class MongoSnapshot(Snapshot):
     def place(self) -> str:
         return f"{self.database.url.rpartition('@')[2]} {self.database.name}.{self.name}"
 
-    def changes(self, bookmark: Any, most: int) -> list[Any]:
+    def changes(self, bookmark: Any, most: int) -> tuple[list[Any], Snapshot]:
         if not (self.collection and self.time and self.own_ids and bookmark):
             raise NeedsRebuild("was made or dropped" if self.database.replicated and self._plain else NO_STREAM)
         if bookmark[0] != self.collection.identity or (self.rewritten and bookmark[1] < self.time):
             raise NeedsRebuild("was replaced whole")
-        return spans.changed_ids(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
+        ids, known = spans.changes(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
+        return ids, replace(self, known=known)
 
     def ends_with(self, ids: Sequence[Any]) -> bool:
         last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": len(ids)}
@@ -166,14 +169,17 @@ class MongoSnapshot(Snapshot):
         return self.collection is None or self._ranged
 
     def _picked(self, ids: Sequence[Any], projection: dict[str, int]) -> Iterator[list[Record]]:
-        def records() -> Iterator[Record]:
-            for wanted in picking.filters(ids, not self.shows_ids, self._batch_size):
-                command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": len(ids) + 1}
-                found = list(chain.from_iterable(replace(self, rows=1, size=0)._run(command)))
-                numbered = {type(record["_id"]) for record in found} == {int}
-                yield from sorted(found, key=itemgetter("_id") if numbered else lambda record: rank(record["_id"]))
+        def find(wanted: Record) -> list[Record]:
+            command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": size + 1}
+            return list(chain.from_iterable(replace(self, rows=1, size=0)._run(command)))  # with no read-ahead
 
-        return cut(records())
+        size = self._batch_size
+        for some in (ids[start : start + size] for start in range(0, len(ids), size)):
+            bodies = list(map(self.known.get, keys_of(list(some))))
+            records = bson.decode_all(documents(list(filter(None, bodies)), None), OPTIONS)
+            records += picking.found([each for each, body in zip(some, bodies, strict=True) if body is None], find)
+            numbered = {type(record["_id"]) for record in records} == {int}
+            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: rank(record["_id"]))
 
     @property
     def _ranged(self) -> bool:

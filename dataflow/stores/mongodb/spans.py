@@ -12,16 +12,19 @@ from typing import Any
 
 from bson import Timestamp
 
-from dataflow.errors import DataflowError
+from dataflow.errors import DataError
 from dataflow.records.values import keys_of
 from dataflow.stores.dataset import NeedsRebuild
+from dataflow.stores.mongodb import codec
 from dataflow.stores.mongodb.collections import Db
-from dataflow.stores.mongodb.history import HistoryLost, ids_written, writes_to
+from dataflow.stores.mongodb.history import DELETED, INSERTED, HistoryLost, records_written, writes_to
 
 Memory = dict[str, Any]
+Known = dict[Any, bytes | None]  # by the key of an id: its record's body, which is empty if it is gone; or None
 TOO_MANY = "changed so much that a rebuild is cheaper"
 _SPAN = struct.Struct("<QQQ")
 _MOST_SPANS = 8  # then the two oldest become one
+_KNOWN_BYTES = 30_000_000
 _REPEATS = 10_000  # writes to the same ids that are still worth reading
 
 
@@ -40,24 +43,35 @@ def advanced(db: Db, memory: Memory, names: Sequence[str], until: Timestamp) -> 
     return {"until": until, "writes": [[name, *rest] for name, rest in entries_of.items()]}
 
 
-def changed_ids(
+def changes(
     db: Db, name: str, memory: Memory, after: Timestamp, until: Timestamp, most: int, but: Any = None
-) -> list[Any]:
-    """The ids written in that span, `but` not by that session. Raises NeedsRebuild past `most`, or if unknown."""
+) -> tuple[list[Any], Known]:
+    """The ids written in that span, `but` not by that session. Raises NeedsRebuild past `most`, or if unknown.
+
+    The history also has the last form of a record that was inserted or deleted, which is then known without a read.
+    """
     found: dict[Any, Any] = {}
+    known: Known = {}
+    room = _KNOWN_BYTES
     try:
         for start, stop in _worth_reading(name, memory, number(after), number(until), most):
-            for ids in ids_written(db, name, _time(start), _time(stop), but):
-                found.update(zip(keys_of(ids), ids, strict=True))
+            for writes in records_written(db, name, _time(start), _time(stop), but):
+                ids = [document["_id"] for _, document in writes]
+                documents = [document for kind, document in writes if kind == INSERTED and room > 0]
+                bodies = codec.encode(documents) if documents else []
+                room, inserted = room - sum(map(len, bodies)), iter(bodies)
+                for key, each, (kind, _) in zip(keys_of(ids), ids, writes, strict=True):
+                    found[key], known[key] = (
+                        each,
+                        next(inserted, None) if kind == INSERTED else b"" if kind == DELETED else None,
+                    )
                 if len(found) > most:
                     raise NeedsRebuild(TOO_MANY)
     except HistoryLost:
         raise NeedsRebuild("has changes that the server's history no longer holds") from None
-    except NeedsRebuild:
-        raise
-    except DataflowError:
-        raise NeedsRebuild("has an id that Python cannot hold") from None
-    return list(found.values())
+    except DataError:
+        raise NeedsRebuild("has had a record that Python cannot hold") from None
+    return list(found.values()), known
 
 
 def is_unseen(packed: bytes) -> bool:

@@ -40,7 +40,7 @@ def apply(
                 f"the record {show(records[place])} would replace one whose `_id` is {show(old_id)}, and an `_id` "
                 "cannot change. Give it the same one, or rename that field."
             )
-    writes: list[Any] = [ReplaceOne({"_id": {"$eq": old_id}}, _raw(chunk.bodies[place])) for old_id, place in replaced]
+    writes: list[Any] = [ReplaceOne({"_id": old_id}, _raw(chunk.bodies[place])) for old_id, place in replaced]
     try:
         if writes:
             db[name].bulk_write(writes, session=session)

@@ -14,7 +14,8 @@ from tests.support.mongod import own_server
 
 
 def test_the_oplog_and_a_change_stream_name_the_writes_that_were_made(project, mongo):
-    url, db, draw = dataflow.catalog.catalog.current().url, mongo.main, random.Random(1)
+    url, draw = dataflow.catalog.catalog.current().url, random.Random(1)
+    db = mongo.main
     names = ["a", "b", "c.d"]
 
     def in_transaction(collection):
@@ -36,9 +37,9 @@ def test_the_oplog_and_a_change_stream_name_the_writes_that_were_made(project, m
             name: each[:2] for name, each in found.items()
         }
         for name in names:
-            ids = set(chain.from_iterable(history.ids_written(db, name, after, until)))
-            assert ids == set(chain.from_iterable(history.ids_in_stream(db, after, until, name, None)))
-            assert bool(ids) == (name in written)
+            each = list(chain.from_iterable(history.records_written(db, name, after, until)))
+            assert each == list(chain.from_iterable(history.records_in_stream(db, after, until, name, None)))
+            assert bool(each) == (name in written)
 
 
 def test_a_user_with_only_read_write_is_never_wrongly_fresh(project, tmp_path_factory):
