@@ -1,0 +1,81 @@
+"""Looks things up in the history of runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import xxhash
+
+from dataflow.catalog import leases
+from dataflow.catalog.catalog import Catalog, Document
+from dataflow.catalog.runs import RUNNING, as_seen
+
+_NEWEST_FIRST = [("time", -1)]
+_LINES_PER_STEP = 4  # two, unless it was retried
+
+
+def prepare(catalog: Catalog) -> None:
+    """Builds the indexes that these queries need. A catalog that nobody browses does not pay for them."""
+    catalog.collection("logs").create_index([("node", 1), *_NEWEST_FIRST])
+    catalog.collection("runs").create_index([("state", 1), *_NEWEST_FIRST])
+
+
+def page(catalog: Catalog, state: str | None, offset: int, limit: int) -> list[Document]:
+    """Runs, newest first, with the `counts` of their steps' states and their `failures` in place of the steps.
+
+    The `state` "failed" takes in the runs that were interrupted or killed.
+    """
+    runs = catalog.collection("runs")
+    silent = datetime.now(UTC) - timedelta(seconds=leases.LEASE_SECONDS)
+    badly: Document = {"$or": [{"state": "failed"}, {"state": "interrupted"}, {"state": RUNNING, "seen": {"$lt": silent}}]}
+    found = runs.find(badly if state == "failed" else {"state": state} if state else {}, ["_id"], sort=_NEWEST_FIRST, skip=offset, limit=limit)
+    failed = {"$filter": {"input": "$steps", "cond": {"$eq": ["$$this.state", "failed"]}}}
+    pipeline: list[Document] = [
+        {"$match": {"_id": {"$in": [run["_id"] for run in found]}}},
+        {"$set": {"steps": "$steps.state", "failures": {"$slice": [failed, 1]}}},
+        {"$sort": dict(_NEWEST_FIRST)},
+    ]
+    return [
+        as_seen(run) | {"counts": Counter(run["steps"]), "failures": run["failures"]}
+        for run in runs.aggregate(pipeline)
+    ]
+
+
+def one(catalog: Catalog, run_id: str) -> Document | None:
+    """A run, with when it was last `seen` alive and the `progress` of its steps, by node id."""
+    run = catalog.collection("runs").find_one({"_id": run_id})
+    return run and as_seen(run) | {"seen": run["seen"], "progress": run["progress"]}
+
+
+def begun_by(catalog: Catalog, pid: int, since: datetime) -> str | None:
+    """The id of the run that a process on this host has begun."""
+    process = leases.this_process() | {"pid": pid}
+    return (catalog.collection("runs").find_one({"time": {"$gte": since}, **process}, ["_id"]) or {}).get("_id")
+
+
+def steps_of(catalog: Catalog, name: str, limit: int) -> list[Document]:
+    """A node's latest steps that were not fresh, newest first, each with its `run` and `time`.
+
+    They are found through the log, which has no line for a fresh step. An index on the steps would slow every run.
+    """
+    lines = catalog.collection("logs").find(
+        {"node": name}, ["run", "time"], sort=_NEWEST_FIRST, limit=limit * _LINES_PER_STEP
+    )
+    times = dict(list({line["run"]: line["time"] for line in lines}.items())[:limit])
+    runs = catalog.collection("runs").find({"_id": {"$in": list(times)}}, {"steps": {"$elemMatch": {"name": name}}})
+    steps = {run["_id"]: run["steps"][0] for run in runs if "steps" in run}
+    return [steps[run] | {"run": run, "time": time} for run, time in times.items() if run in steps]
+
+
+def pulse(catalog: Catalog) -> str:
+    """Text that changes when a node is added or written, or a run moves on. It asks no store, so it can be polled."""
+    states, runs = catalog.collection("states"), catalog.collection("runs")
+    signs = [
+        catalog.nodes.estimated_document_count(),
+        list(states.aggregate([{"$group": {"_id": None, "writes": {"$sum": "$revision"}}}])),
+        [state["_id"] for state in states.find({"lease": {"$exists": True}}, ["lease"]) if leases.is_held(state)],
+        [as_seen(run)["state"] for run in runs.find({"state": RUNNING}, {"steps": 0}, sort=_NEWEST_FIRST, limit=50)],
+        catalog.collection("logs").find_one({}, ["_id"], sort=_NEWEST_FIRST),
+    ]
+    return xxhash.xxh3_64_hexdigest(repr(signs).encode())
