@@ -12,12 +12,12 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.runs import RUNNING, as_seen
 
 _NEWEST_FIRST = [("time", -1)]
-_LINES_PER_STEP = 4  # two, unless it was retried
+_RUNS_PER_SECOND = 30  # at most, for one node. Ids sort by the second in which their run began.
 
 
 def prepare(catalog: Catalog) -> None:
     """Builds the indexes that these queries need. A catalog that nobody browses does not pay for them."""
-    catalog.collection("logs").create_index([("node", 1), *_NEWEST_FIRST])
+    catalog.collection("logs").create_index(["node", "run"])
     catalog.collection("runs").create_index([("state", 1), *_NEWEST_FIRST])
 
 
@@ -55,17 +55,30 @@ def begun_by(catalog: Catalog, pid: int, since: datetime) -> str | None:
 
 
 def steps_of(catalog: Catalog, name: str, limit: int) -> list[Document]:
-    """A node's latest steps that were not fresh, newest first, each with its `run` and `time`.
+    """A node's latest steps that were not fresh, newest first, each with its `run` and that run's `time`.
 
     They are found through the log, which has no line for a fresh step. An index on the steps would slow every run.
     """
-    lines = catalog.collection("logs").find(
-        {"node": name}, ["run", "time"], sort=_NEWEST_FIRST, limit=limit * _LINES_PER_STEP
-    )
-    times = dict(list({line["run"]: line["time"] for line in lines}.items())[:limit])
-    runs = catalog.collection("runs").find({"_id": {"$in": list(times)}}, {"steps": {"$elemMatch": {"name": name}}})
-    steps = {run["_id"]: run["steps"][0] for run in runs if "steps" in run}
-    return [steps[run] | {"run": run, "time": time} for run, time in times.items() if run in steps]
+    latest = sorted(catalog.collection("logs").distinct("run", {"node": name}))[-limit - _RUNS_PER_SECOND :]
+    wanted = {"steps": {"$elemMatch": {"name": name}}}
+    runs = catalog.collection("runs").find({"_id": {"$in": latest}}, {"time": 1, **wanted})
+    steps = [step | {"run": run["_id"], "time": run["time"]} for run in runs for step in run.get("steps", ())]
+    return sorted(steps, key=lambda step: step["time"], reverse=True)[:limit]
+
+
+def spans(catalog: Catalog, run_id: str) -> dict[str, tuple[datetime, datetime]]:
+    """For each node, the times of the first and the last line that a run logged about it. The earliest come first."""
+    pipeline: list[Document] = [
+        {"$match": {"run": run_id, "node": {"$ne": None}}},
+        {"$group": {"_id": "$node", "first": {"$min": "$time"}, "last": {"$max": "$time"}}},
+        {"$sort": {"first": 1, "_id": 1}},
+    ]
+    return {each["_id"]: (each["first"], each["last"]) for each in catalog.collection("logs").aggregate(pipeline)}
+
+
+def last_lines(catalog: Catalog, run_id: str, limit: int) -> list[Document]:
+    """The end of a run's log."""
+    return list(catalog.collection("logs").find({"run": run_id}, sort=[*_NEWEST_FIRST, ("_id", -1)], limit=limit))[::-1]
 
 
 def pulse(catalog: Catalog) -> str:

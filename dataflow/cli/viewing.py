@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from dataflow.catalog.catalog import current
-from dataflow.cli.running import load_files
+from dataflow.cli.running import given_params, load_files
+from dataflow.engine.binding import refuse_unknown
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError
 from dataflow.nodes.lookup import find, rows_of
@@ -27,7 +29,9 @@ def graph(arguments: Namespace) -> None:
     load_files(arguments.file)
     key = arguments.node and find(arguments.node).id
     outline = Outline(Graph.load(current()))
-    diagram = outline.diagram(rows_of, outline.lineage(outline.graph.node(key)) if key else None)
+    given = given_params(arguments)
+    refuse_unknown(outline.graph.nodes.values(), given)
+    diagram = outline.diagram(partial(rows_of, given=given), outline.lineage(outline.graph.node(key)) if key else None)
     drawn = picture(diagram, format)
     if not arguments.output:
         sys.stdout.write(drawn.decode())

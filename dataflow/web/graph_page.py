@@ -16,7 +16,7 @@ from dataflow.web.layout import lay_out
 from dataflow.web.rendering import render
 
 _BY_URGENCY = ("failed", "overdue", "running", "stale", "unknown", "fresh", "source")
-_EXPLAINED = 20  # failures, in the list
+_EXPLAINED = 10  # failures, in the list
 _LETTERS = 30  # of a name, in a box
 
 

@@ -11,10 +11,12 @@ from tempfile import TemporaryFile
 from flask import g, redirect, request, url_for
 from werkzeug import Response
 
-from dataflow.catalog import history
+from dataflow.catalog import bindings, history
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.definitions import COMPUTE
+from dataflow.engine import binding
 from dataflow.engine.graph import Graph
+from dataflow.engine.params import declared
 from dataflow.errors import UsageError
 
 _POLL_SECONDS = 0.05
@@ -26,14 +28,21 @@ def form(graph: Graph, node: Document | None) -> Document | None:
     if not (producers := [each for each in wanted if each]):
         return None
     started = history.one(g.catalog, request.args["started"]) if "started" in request.args else None
-    return {"node": producers[0]["name"] if node else "", "params": {}, "started": started}
+    declaring = [each for each in binding.around(graph, producers) if binding.has_params(each)]
+    last = bindings.last(g.catalog, [each["_id"] for each in declaring]).values()
+    return {
+        "node": producers[0]["name"] if node else "",
+        "params": {name: param for each in declaring for name, param in declared(each).items()},
+        "last": {name: text for state in last for name, text in state["given"].items()},
+        "started": started,
+    }
 
 
 def compute() -> Response:
     """Goes back to the page that the button was on, once the run has begun."""
     node = request.form.get("node")
     given = [(key[6:], value) for key, value in request.form.items() if key.startswith("param:") and value]
-    options = ["--force"] * ("force" in request.form) + [f"-p{name}:{value}" for name, value in given]
+    options = ["--force"] * ("force" in request.form) + [f"--param={name}:{value}" for name, value in given]
     run_id = _start([*options, *(["--", node] if node else ["--all"])])
     back = "node" if request.args.get("back") == "node" else "graph"
     return redirect(url_for(back, name=request.args.get("name"), kind=request.args.get("kind"), started=run_id), 303)
@@ -61,5 +70,5 @@ def _start(arguments: list[str]) -> str:
                 return run_id
             if ended:
                 errors.seek(0)
-                said = errors.read().decode(errors="replace").removeprefix("error: ").strip()
+                said = errors.read().decode(errors="replace").split("error: ", 1)[-1].strip()
                 raise UsageError(f"the run did not start: {said}")

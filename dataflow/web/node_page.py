@@ -44,6 +44,7 @@ def node() -> str:
         node=boxes[key],
         document=node,
         computed=rows[0].get("computed"),
+        params=rows[0].get("params"),
         target=target and box(target, rows[0]),
         neighbours={
             "Reads" if node["_kind"] == COMPUTE else "Comes from": (list(map(boxes.get, above[:_NEIGHBOURS])), above),

@@ -24,11 +24,13 @@ from dataflow.stores.spool import spooled
 from dataflow.web.sample import refuse_code
 
 LONGEST_SECONDS = 60
+# pyarrow imports pandas on first use, if it is installed.
+_LIBRARIES = "dataflow.cli.main", "dataflow.engine.sql.execution", "sqlglot.dialects.duckdb", "pandas"
 
 
 def warm_up() -> None:
     """Has the libraries imported now, in the process from which each query's is forked."""
-    forkserver.set_forkserver_preload([__name__, "dataflow.engine.sql.execution"])
+    forkserver.set_forkserver_preload([__name__, *_LIBRARIES])
     forkserver.ensure_running()
 
 

@@ -80,4 +80,7 @@ templates.filters |= {
     "moment": _moment,
     "number": lambda value: "" if value is None else f"{value:,}",
 }
-templates.tests["numeric"] = lambda value: type(value) in (int, float, Decimal)
+templates.tests |= {
+    "numeric": lambda value: type(value) in (int, float, Decimal),
+    "secret": lambda text: _safe(text) != text,
+}

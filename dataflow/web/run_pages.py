@@ -9,14 +9,14 @@ from flask import abort, g, request
 from dataflow.catalog import history
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.definitions import COMPUTE
-from dataflow.catalog.runs import RUNNING, log_of
-from dataflow.engine.results import BLOCKED, FRESH
+from dataflow.catalog.runs import RUNNING
+from dataflow.engine.results import FRESH
 from dataflow.web.paging import offset
 from dataflow.web.rendering import render
 from dataflow.workflows import queue, schedules
 from dataflow.workflows.scheduler import is_running
 
-RUNS = 50
+RUNS, LINES = 50, 1000
 
 
 def runs() -> str:
@@ -27,16 +27,18 @@ def runs() -> str:
 
 def run(run_id: str) -> str:
     found = history.one(g.catalog, run_id) or abort(404, f"There is no run {run_id}. History is kept for 90 days.")
-    lines = log_of(g.catalog, run_id)
+    lines = history.last_lines(g.catalog, run_id, LINES + 1)
     end = max([found["seen"], *(line["time"] for line in lines[-1:])])
     seconds = max((end - found["time"]).total_seconds(), 0.001)
     return render(
         "run.html",
         run=found,
-        seconds=found["seconds"] or seconds,
-        timeline=_timeline(found, lines, end, seconds),
+        params={name: text for step in found["steps"] for name, text in step.get("params", {}).items()},
+        seconds=seconds,
+        timeline=_timeline(found, end, seconds),
         fresh=[step["name"] for step in found["steps"] if step["state"] == FRESH],
-        lines=lines,
+        lines=lines[-LINES:],
+        more=len(lines) > LINES,
     )
 
 
@@ -44,29 +46,24 @@ def scheduled() -> str:
     return render("schedules.html", schedules=schedules.listed(), queue=queue.listed(), served=is_running())
 
 
-def _timeline(run: Document, lines: list[Document], end: datetime, seconds: float) -> list[Document]:
-    """The steps that were not fresh, each `start`ing at its first log line and `stop`ping at its last, in percent.
+def _timeline(run: Document, end: datetime, seconds: float) -> list[Document]:
+    """The steps that were not fresh, with their `start` and `stop` in percent of the run.
 
     A step is recorded when it ends, so one that has only log lines was still at work.
     """
-    times: dict[str, list[datetime]] = {}
-    for line in lines:
-        if line["node"]:
-            times.setdefault(line["node"], []).append(line["time"])
+    spans = history.spans(g.catalog, run["id"])
     steps = {step["name"]: step for step in run["steps"]}
-    unfinished = {"name": {"$in": list(times.keys() - steps.keys())}, "_kind": COMPUTE}
-    progress = {node["name"]: run["progress"].get(str(node["_id"])) for node in g.catalog.nodes.find(unfinished)}
-    for name in times.keys() - steps.keys():
-        times[name].append(end)
-        steps[name] = {
-            "name": name,
-            "state": RUNNING if run["state"] == RUNNING else "interrupted",
-            "rows_read": progress.get(name),
-            "seconds": (end - times[name][0]).total_seconds(),
-        }
+    unfinished = list(spans.keys() - steps.keys())
+    nodes = g.catalog.nodes.find({"name": {"$in": unfinished}, "_kind": COMPUTE}, ["name"])
+    progress = {node["name"]: run["progress"].get(str(node["_id"])) for node in nodes}
+    state = RUNNING if run["state"] == RUNNING else "interrupted"
+    for name in unfinished:
+        spans[name] = spans[name][0], end
+        taken = (end - spans[name][0]).total_seconds()
+        steps[name] = {"name": name, "state": state, "rows_read": progress.get(name), "seconds": taken}
 
     def share(moment: datetime) -> float:
         return round(100 * (moment - run["time"]).total_seconds() / seconds, 2)
 
-    found = [steps[name] | {"start": share(its[0]), "stop": share(its[-1])} for name, its in times.items()]
-    return sorted((step for step in found if step["state"] != FRESH), key=lambda step: step["state"] == BLOCKED)
+    found = [steps[name] | {"start": share(first), "stop": share(last)} for name, (first, last) in spans.items()]
+    return [step for step in found if step["state"] != FRESH]

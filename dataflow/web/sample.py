@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from dataflow.catalog import reads
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.errors import DataflowError, UsageError
+from dataflow.nodes.params import as_read
 from dataflow.records import schema
 from dataflow.records.query import Query
 from dataflow.records.values import Record
@@ -34,7 +35,7 @@ def sample(catalog: Catalog, data: Document, offset: int, limit: int) -> Sample:
     try:
         refuse_code(data)
         with driver_errors():
-            snapshot = reads.snapshot(catalog, data)
+            snapshot = reads.snapshot(catalog, as_read(catalog, data))
             record_bytes = snapshot.size // snapshot.rows if snapshot.rows > 0 else 0
             wanted = min(_SCHEMA_RECORDS, _SCHEMA_BYTES // (record_bytes + 1) + 1)
             first = read(0, wanted)
@@ -53,7 +54,7 @@ def _count(snapshot: Snapshot, seen: int) -> str:
 
 
 def refuse_code(data: Document) -> None:
-    if data["_code"] and data.get("_unlisted"):
+    if data["db_backend"] == "runtime":
         raise UsageError(
             f'reading "{data["name"]}" would run its code, which no page does. `dataflow head` and `dataflow query` do.'
         )

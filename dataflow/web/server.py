@@ -38,6 +38,8 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
         application(token), sockets=[listener], threads=_THREADS, max_request_body_size=_LONGEST_FORM
     )
     queries.warm_up()
+    for name in templates.list_templates():
+        templates.get_template(name)
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
     server.run()
 
