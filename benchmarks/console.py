@@ -54,7 +54,7 @@ def pages(records: int, nodes: int = 1000, runs: int = 10_000) -> Iterator[Row]:
 
 
 def _graph(count: int, records: int) -> tuple[str, str]:
-    """Each node reads one or two of the eighty before it. Returns the last one's name, and the run that computed all."""
+    """Each node reads one or two of the eighty before it. Returns the last one's name, and the id of their run."""
     dataflow.DataNode.create("orders", db_name=DB).add(orders(records))
     draw = random.Random(1)
     nodes: list[Any] = [dataflow.DataNode.create(f"source_{number}") for number in range(_SOURCES)]

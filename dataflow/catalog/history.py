@@ -28,8 +28,16 @@ def page(catalog: Catalog, state: str | None, offset: int, limit: int) -> list[D
     """
     runs = catalog.collection("runs")
     silent = datetime.now(UTC) - timedelta(seconds=leases.LEASE_SECONDS)
-    badly: Document = {"$or": [{"state": "failed"}, {"state": "interrupted"}, {"state": RUNNING, "seen": {"$lt": silent}}]}
-    found = runs.find(badly if state == "failed" else {"state": state} if state else {}, ["_id"], sort=_NEWEST_FIRST, skip=offset, limit=limit)
+    badly: Document = {
+        "$or": [{"state": "failed"}, {"state": "interrupted"}, {"state": RUNNING, "seen": {"$lt": silent}}]
+    }
+    found = runs.find(
+        badly if state == "failed" else {"state": state} if state else {},
+        ["_id"],
+        sort=_NEWEST_FIRST,
+        skip=offset,
+        limit=limit,
+    )
     failed = {"$filter": {"input": "$steps", "cond": {"$eq": ["$$this.state", "failed"]}}}
     pipeline: list[Document] = [
         {"$match": {"_id": {"$in": [run["_id"] for run in found]}}},

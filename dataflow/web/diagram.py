@@ -26,7 +26,7 @@ class Box(NamedTuple):
 
 
 class Diagram(NamedTuple):
-    """Each box comes after those that point at it. An arrow is a pair of places in `boxes`."""
+    """Each box comes after those that point at it. An arrow is a pair of places, in the order of their ends."""
 
     boxes: list[Box]
     arrows: list[tuple[int, int]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
+from contextlib import suppress
 from typing import Any
 
 from markupsafe import Markup
@@ -11,6 +12,8 @@ from dataflow.catalog.catalog import Document, current
 from dataflow.catalog.definitions import COMPUTE
 from dataflow.engine.graph import Graph
 from dataflow.engine.results import Run
+from dataflow.errors import DataflowError
+from dataflow.nodes.computing import opened
 from dataflow.nodes.lookup import rows_of
 from dataflow.nodes.node import Node
 from dataflow.web.diagram import Diagram, Outline, box
@@ -24,12 +27,16 @@ _MOST_BOXES = 100  # more make a picture too small to read in a cell
 
 def html(shown: Any) -> str | None:
     """None leaves the notebook to show the plain text, as for a node that is not in the catalog."""
-    outline = Outline(Graph.load(current()))
-    if isinstance(shown, Node):
-        node = outline.graph.nodes.get(shown.id)
-        return _node(outline, node) if node else None
-    run = shown if isinstance(shown, Run) else None
-    return render("notebook_steps.html", run=run, steps=shown.steps.values(), image=_steps_image(outline, shown.steps))
+    is_node = isinstance(shown, Node)
+    # Opening a node takes this process's copy of its code again, so that an edit in another cell shows as stale.
+    with suppress(DataflowError), opened([shown] if is_node else []) as (_, graph, wanted):
+        if is_node:
+            return _node(Outline(graph), wanted[0])
+        run = shown if isinstance(shown, Run) else None
+        return render(
+            "notebook_steps.html", run=run, steps=shown.steps, image=_steps_image(Outline(graph), shown.steps)
+        )
+    return None
 
 
 def _node(outline: Outline, node: Document) -> str:

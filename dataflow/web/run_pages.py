@@ -10,13 +10,13 @@ from dataflow.catalog import history
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.definitions import COMPUTE
 from dataflow.catalog.runs import RUNNING
-from dataflow.engine.results import FRESH
+from dataflow.engine.results import BLOCKED, COMPUTED, FRESH
 from dataflow.web.paging import offset
 from dataflow.web.rendering import render
 from dataflow.workflows import queue, schedules
 from dataflow.workflows.scheduler import is_running
 
-RUNS, LINES = 50, 1000
+RUNS, STEPS, LINES = 50, 100, 1000
 
 
 def runs() -> str:
@@ -36,6 +36,8 @@ def run(run_id: str) -> str:
         params={name: text for step in found["steps"] for name, text in step.get("params", {}).items()},
         seconds=seconds,
         timeline=_timeline(found, end, seconds),
+        offset=offset(),
+        size=STEPS,
         fresh=[step["name"] for step in found["steps"] if step["state"] == FRESH],
         lines=lines[-LINES:],
         more=len(lines) > LINES,
@@ -66,4 +68,6 @@ def _timeline(run: Document, end: datetime, seconds: float) -> list[Document]:
         return round(100 * (moment - run["time"]).total_seconds() / seconds, 2)
 
     found = [steps[name] | {"start": share(first), "stop": share(last)} for name, (first, last) in spans.items()]
+    if len(found) > STEPS:  # what needs attention stays on the first page
+        found.sort(key=lambda step: step["state"] in (COMPUTED, BLOCKED))
     return [step for step in found if step["state"] != FRESH]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import secrets
 import socket
@@ -40,12 +41,14 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
     queries.warm_up()
     for name in templates.list_templates():
         templates.get_template(name)
+    gc.freeze()  # or each large page would have the collector scan all the libraries
     announce(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
     server.run()
 
 
 def application(token: str) -> Flask:
     app = Flask(__name__)
+    app.name = "console"  # names its logger, which must not pass its tracebacks to the handler of ours
     guard.protect(app, token)
     app.before_request(_take_pulse)
     app.get("/")(graph_page.graph)

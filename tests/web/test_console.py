@@ -39,7 +39,14 @@ def numbered(count):
 def test_a_failed_run_leads_to_the_node_the_reason_and_the_record(page, console, run):
     wide = {f"field_{number}": number for number in range(30)}
     holding("orders", [{"id": 1, "quantity": 2}, {"id": 2, **wide, "quantity": 0}])
-    write("shop.py", "import dataflow\n@dataflow.map('orders')\ndef prices(order):\n  return {'a': 1 / order['quantity']}")
+    code = """
+        import dataflow
+
+        @dataflow.map("orders")
+        def prices(order):
+            return {"each": 1 / order["quantity"]}
+    """
+    write("shop.py", code)
     run("compute", "-f", "shop.py", "prices", status=1)
 
     page.goto(console.printed)
@@ -47,7 +54,7 @@ def test_a_failed_run_leads_to_the_node_the_reason_and_the_record(page, console,
     page.get_by_role("link", name="Runs").click()
     page.locator("#runs a").first.click()
     expect(page.locator(".failure h2")).to_have_text("prices failed")
-    expect(page.locator(".failure pre")).to_contain_text("1 / order['quantity']")
+    expect(page.locator(".failure pre")).to_contain_text('1 / order["quantity"]')
     expect(page.locator(".record tr").last).to_have_text("quantity0")
 
     page.locator(".failure").get_by_role("link", name="prices").click()
@@ -155,6 +162,22 @@ def test_the_graph_pans_zooms_searches_and_focuses_by_keyboard(page, console):
         page.keyboard.press(key)
     expect(page.locator("h1")).to_have_text("Lineage of cleaned")
     expect(page.locator(".box text:not(.detail)")).to_have_text(["orders", "cleaned", "summary", "sheet"])
+
+
+def test_a_large_graph_opens_on_what_failed_and_every_node_can_be_reached(page, console):
+    for number in range(120):
+        DataNode.create(f"source_{number:03}")
+    with pytest.raises(ComputeError):
+        SqlQueryNode.create("failing", query="SELECT error('no luck')").compute()
+    page.goto(console.url())
+    expect(page.locator(".box.failed")).to_be_in_viewport()
+    page.get_by_label("Search nodes").fill("_060")
+    expect(page.locator(".box", has_text="source_060")).to_be_in_viewport()
+    page.get_by_label("Search nodes").clear()
+    page.locator("#list li:visible").last.scroll_into_view_if_needed()
+    expect(page.locator("#list li:visible")).to_have_count(121)
+    page.get_by_role("button", name="Fit").click()
+    expect(page.locator(".box:visible")).to_have_count(121)
 
 
 def test_dragging_a_box_pans_and_clicking_it_opens_its_page(page, console):

@@ -11,7 +11,6 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-import dataflow
 from dataflow import ComputeError, DataNode, SqlQueryNode, UsageError, WhereNode
 from dataflow.catalog import runs
 from dataflow.catalog.catalog import current
@@ -131,13 +130,14 @@ def test_markup_in_a_name_a_record_or_a_log_shows_as_text(page, console, run):
     expect(page.get_by_label("Query")).to_have_value(sql)
 
 
-def test_no_page_shows_a_password(page, console, secrets):
-    key = dataflow.secret("api")
+def test_no_page_shows_a_password(page, console, request):
+    key = "sw<ord>fish-4711"  # a secret to the console alone, so that it gets into a definition and a log
     record = {"key": key, "long": "x" * 490 + key, "nested": {"url": "postgresql://bob:opensesame@db/shop"}}
     holding("keys", [record])
-    DataNode.create("remote", connection="shop")
     with pytest.raises(ComputeError):
         SqlQueryNode.create("leaky", query=f"SELECT error(key) FROM keys WHERE key = '{key}'").compute()
+    request.getfixturevalue("secrets")
+    DataNode.create("remote", connection="shop")
     for url in [*every_page(page, console, "keys", "remote", "leaky"), console.url("/query", sql="FROM keys")]:
         html = page.request.get(url).text()
         assert [part for part in ("fish-4711", "sw&lt;ord", "hunter2", "opensesame") if part in html] == []

@@ -1,7 +1,10 @@
 """`dataflow graph`, and the display in a notebook."""
 
+import os
 import re
+import subprocess
 from base64 import b64decode
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +17,7 @@ from dataflow.web.diagram import Box, Diagram
 from dataflow.web.layout import lay_out
 from dataflow.web.picture import picture
 from tests.support.nodes import holding
-from tests.support.processes import python, write
+from tests.support.processes import COMMAND, python, write
 
 ODD = 'a "b" <i>&amp; &c; \\N \\'
 
@@ -45,7 +48,7 @@ def shop(project):
 def test_kinds_differ_in_shape_and_states_in_more_than_colour(shop, run):
     graph = AGraph(string=run("graph", "checked").stdout)
     chain = ["data main.orders", "compute paid", "compute checked", "compute report", "data main.sheet"]
-    assert (graph.nodes(), graph.edges()) == (chain, list(zip(chain, chain[1:], strict=False)))
+    assert (graph.nodes(), graph.edges()) == (chain, list(pairwise(chain)))
     assert [node.attr["shape"] for node in graph] == ["cylinder", "box", "box", "box", "cylinder"]
     assert len({(node.attr["style"], node.attr["penwidth"]) for node in graph.nodes()[1:4]}) == 3
 
@@ -98,6 +101,20 @@ def test_a_node_displays_its_lineage_and_first_records(shop):
     assert DataNode(name="unsaved")._repr_html_() is None
 
 
+def test_a_node_displays_as_stale_once_its_helper_is_redefined(project):
+    cells = """
+import dataflow
+def double(number): return number * 2
+@dataflow.map(dataflow.DataNode.create("orders"))
+def node(order): return {"id": double(order["id"])}
+node.compute()
+print("fresh" in node._repr_html_())
+def double(number): return number * 3
+print("its code changed" in node._repr_html_())
+"""
+    assert python("-c", cells).stdout.split() == ["True", "True"]
+
+
 def test_a_node_in_any_store_displays_its_records(store):
     assert "The first 10 of" in holding("orders", [{"id": at} for at in range(1500)], **store)._repr_html_()
 
@@ -114,3 +131,13 @@ def test_a_plan_and_a_run_display_their_own_states(shop):
 def test_importing_dataflow_imports_nothing_that_draws():
     heavy = "{'flask', 'jinja2', 'pygraphviz'}"
     assert python("-c", f"import sys, dataflow.cli.main; print({heavy} & set(sys.modules))").stdout == "set()\n"
+
+
+def test_the_manuals_commands_draw_their_pictures(project):
+    SqlQueryNode.create("revenue", query="SELECT 1")
+    [script] = re.findall(r"```sh\n(.*?)```", (Path(__file__).parents[2] / "docs/console.md").read_text(), re.DOTALL)
+    printed = subprocess.check_output(
+        ["/bin/sh", "-ec", script], env={**os.environ, "PATH": str(Path(COMMAND[0]).parent)}
+    )
+    assert printed.startswith(b"digraph") and Path("graph.png").exists()
+    assert "revenue" in texts(Path("revenue.svg").read_bytes())

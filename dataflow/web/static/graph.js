@@ -1,15 +1,31 @@
 // Pans, zooms and searches the graph.
 
-const READABLE = 0.5, FAR = 0.3, NEAREST = 2.5, MARGIN = 40, KEY_STEP = 80;
+const READABLE = 0.5, FAR = 0.3, NEAREST = 2.5, MARGIN = 40, KEY_STEP = 80, LISTED_AT_ONCE = 100;
 const [canvas, view, list, search] = ["canvas", "view", "list", "search"].map((id) => document.getElementById(id));
 const boxOf = (item) => document.getElementById(`box-${item.dataset.box}`);
-const firstListed = () => list.querySelector("li:not([hidden])");
-let x = 0, y = 0, scale = 1, onlyState = null;
+const cornerOf = (box) => box.transform.baseVal[0].matrix;
+const boxWidth = () => Number(document.getElementById("bounds").dataset.boxWidth);
+let x = 0, y = 0, scale = 1, onlyState = null, matches = [], listed = LISTED_AT_ONCE;
+let extents = []; // each box and arrow, with the corners of the room that it takes
+
+function measure() {
+  const [boxes, width] = [view.querySelectorAll(".box"), boxWidth()];
+  extents = [...view.querySelectorAll(".box, .arrow")].map((element) => {
+    const { box, from = box, to = box } = element.dataset;
+    const [start, end] = [cornerOf(boxes[from]), cornerOf(boxes[to])];
+    return [element, start.e, Math.min(start.f, end.f) - width, end.e + width, Math.max(start.f, end.f) + width];
+  });
+}
 
 function place(newX, newY, newScale = scale) {
   [x, y, scale] = [newX, newY, newScale];
   view.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   canvas.classList.toggle("far", scale < FAR);
+  // Only what is in sight is laid out. All of a thousand nodes would take the browser half a second.
+  const [left, top, right, bottom] = [-x, -y, innerWidth - x, innerHeight - y].map((edge) => edge / scale);
+  for (const [element, x1, y1, x2, y2] of extents) {
+    element.classList.toggle("in-sight", x2 > left && x1 < right && y2 > top && y1 < bottom);
+  }
 }
 
 function bounds() {
@@ -32,10 +48,9 @@ function show(pointX, pointY, newScale) {
   place(along(pointX, width, canvas.clientWidth), along(pointY, height, canvas.clientHeight), newScale);
 }
 
-function reveal(box) {
-  const { e: left, f: top } = box.transform.baseVal[0].matrix;
-  const { width, height } = box.getBBox();
-  show(left + width / 2, top + height / 2, scale < READABLE ? 0.8 : scale);
+function reveal(box, newScale = scale < READABLE ? 0.8 : scale) {
+  const { e: left, f: top } = cornerOf(box);
+  show(left + boxWidth() / 2, top, newScale);
 }
 
 function zoom(factor, aroundX = canvas.clientWidth / 2, aroundY = canvas.clientHeight / 2) {
@@ -57,26 +72,28 @@ const KEYS = {
 
 // A graph too large to read whole opens on the node in focus, or else on the most urgent.
 function open() {
-  fit();
-  if (scale < READABLE && firstListed()) reveal(view.querySelector(".focus") ?? boxOf(firstListed()));
+  if (fitting() < READABLE && matches[0]) reveal(view.querySelector(".focus") ?? boxOf(matches[0]), 0.8);
+  else fit();
 }
 
 function filter() {
   const words = search.value.toLowerCase().split(/\s+/);
   if (!document.getElementById(`only-${onlyState}`)) onlyState = null;
+  matches = [];
   for (const item of list.children) {
     const { name, state } = item.dataset;
-    item.hidden = !words.every((word) => name.toLowerCase().includes(word)) || state !== (onlyState ?? state);
-    boxOf(item).classList.toggle("dim", item.hidden);
+    const fits = words.every((word) => name.toLowerCase().includes(word)) && state === (onlyState ?? state);
+    item.hidden = !fits || matches.push(item) > listed;
+    boxOf(item).classList.toggle("dim", !fits);
   }
   for (const button of document.querySelectorAll(".counts button")) button.ariaPressed = button.dataset.state === onlyState;
   canvas.classList.toggle("filtered", Boolean(search.value || onlyState));
-  document.getElementById("no-match").hidden = Boolean(firstListed()) || !search.value;
+  document.getElementById("no-match").hidden = matches.length > 0 || !search.value;
 }
 
 function filterAndReveal() {
   filter();
-  if ((search.value || onlyState) && firstListed()) reveal(boxOf(firstListed()));
+  if ((search.value || onlyState) && matches[0]) reveal(boxOf(matches[0]));
 }
 
 function light({ target }) {
@@ -109,15 +126,20 @@ canvas.addEventListener("keydown", (event) => {
 
 search.addEventListener("input", filterAndReveal);
 search.addEventListener("keydown", ({ key }) => {
-  if (key === "Enter") firstListed()?.querySelector("a").click();
-  if (key === "ArrowDown") firstListed()?.querySelector("a").focus();
+  if (key === "Enter") matches[0]?.querySelector("a").click();
+  if (key === "ArrowDown") matches[0]?.querySelector("a").focus();
 });
 list.addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step) return;
   event.preventDefault();
-  const items = [...list.querySelectorAll("li:not([hidden])")];
-  (items[items.indexOf(event.target.closest("li")) + step]?.querySelector("a") ?? search).focus();
+  (matches[matches.indexOf(event.target.closest("li")) + step]?.querySelector("a") ?? search).focus();
+});
+list.addEventListener("scroll", () => {
+  if (listed < matches.length && list.scrollTop + 2 * list.clientHeight > list.scrollHeight) {
+    listed += LISTED_AT_ONCE;
+    filter();
+  }
 });
 list.addEventListener("keyup", ({ target }) => target.closest("li") && reveal(boxOf(target.closest("li"))));
 addEventListener("keydown", (event) => {
@@ -137,10 +159,14 @@ addEventListener("click", ({ target }) => {
 document.body.addEventListener("pointerover", light);
 document.body.addEventListener("focusin", light);
 
-let size = bounds().join();
-document.addEventListener("refreshed", () => {
+let size = null;
+function update() {
+  measure();
   filter();
-  if (size !== (size = bounds().join())) open();
-});
-filter();
-open();
+  if (size === bounds().join()) place(x, y);
+  else open();
+  size = bounds().join();
+}
+addEventListener("resize", () => place(x, y));
+document.addEventListener("refreshed", update);
+update();

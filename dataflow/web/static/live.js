@@ -17,21 +17,23 @@ function showTimes() {
   }
 }
 
-// The focus, the scroll positions and what is unfolded all survive.
+// Returns what puts back the focus, the scroll positions and whatever was unfolded.
 function swap(part, fresh) {
   const focused = part.contains(document.activeElement) && document.activeElement;
   const atEnd = part.scrollTop + part.clientHeight >= part.scrollHeight - 4;
-  const kept = [...part.querySelectorAll(".scroll[id], details[id]")].map(
+  const kept = [part, ...part.querySelectorAll(".scroll[id], details[id]")].map(
     ({ id, scrollTop, scrollLeft, open }) => [id, { scrollTop, scrollLeft, open }],
   );
   served.set(part.id, fresh.innerHTML);
   part.replaceChildren(...fresh.childNodes);
-  for (const [id, state] of kept) Object.assign(document.getElementById(id) ?? {}, state);
-  if (atEnd && "follow" in part.dataset) part.scrollTop = part.scrollHeight;
-  if (focused && focused !== part) {
-    const same = focused.id ? `#${focused.id}` : `[href="${CSS.escape(focused.getAttribute("href"))}"]`;
-    part.querySelector(same)?.focus({ preventScroll: true });
-  }
+  return () => {
+    for (const [id, state] of kept) Object.assign(document.getElementById(id) ?? {}, state);
+    if (atEnd && "follow" in part.dataset) part.scrollTop = part.scrollHeight;
+    if (focused && focused !== part) {
+      const same = focused.id ? `#${focused.id}` : `[href="${CSS.escape(focused.getAttribute("href"))}"]`;
+      part.querySelector(same)?.focus({ preventScroll: true });
+    }
+  };
 }
 
 async function text(url) {
@@ -45,10 +47,10 @@ async function refresh() {
   if (!changing && (await text(pulseUrl)) === pulse) return;
   const page = new DOMParser().parseFromString(await text(location.href), "text/html");
   [pulse, outdated] = [page.body.dataset.pulse, false];
-  for (const fresh of liveParts(page)) {
-    if (served.get(fresh.id) !== fresh.innerHTML) swap(document.getElementById(fresh.id), fresh);
-  }
+  const changed = liveParts(page).filter((fresh) => served.get(fresh.id) !== fresh.innerHTML);
+  const restorers = changed.map((fresh) => swap(document.getElementById(fresh.id), fresh));
   document.dispatchEvent(new Event("refreshed"));
+  for (const restore of restorers) restore();
 }
 
 async function poll() {
@@ -61,6 +63,7 @@ async function poll() {
 }
 
 showTimes();
+if (document.querySelector("[data-changing]")) document.querySelector("[data-follow]")?.scrollTo(0, 1e9);
 if (document.querySelector("main [data-live]")) setTimeout(poll, POLL_MS);
 
 // The pulse misses an edited file and another program's write, and both are likely while one is away.
