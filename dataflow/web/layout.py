@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dataflow.web import graphviz
 from dataflow.web.diagram import Diagram
 
-_BOX_HEIGHT, _NARROWEST, _LETTER, _MARGINS = 52, 176, 8, 64
+_BOX_HEIGHT, _NARROWEST, _LETTER, _MARGINS = 52, 186, 9, 62
 _ROW_GAP, _COLUMN_GAP = 22, 50
 _INCH = 72
 _MOST_SPANS = 300

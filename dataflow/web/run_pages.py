@@ -30,12 +30,14 @@ def run(run_id: str) -> str:
     lines = history.last_lines(g.catalog, run_id, LINES + 1)
     end = max([found["seen"], *(line["time"] for line in lines[-1:])])
     seconds = max((end - found["time"]).total_seconds(), 0.001)
+    stored = {node["name"]: node["_id"] for node in g.catalog.nodes.find({"_kind": COMPUTE}, ["name"])}
     return render(
         "run.html",
+        stored=stored,
         run=found,
         params={name: text for step in found["steps"] for name, text in step.get("params", {}).items()},
         seconds=seconds,
-        timeline=_timeline(found, end, seconds),
+        timeline=_timeline(found, stored, end, seconds),
         offset=offset(),
         size=STEPS,
         fresh=[step["name"] for step in found["steps"] if step["state"] == FRESH],
@@ -48,21 +50,18 @@ def scheduled() -> str:
     return render("schedules.html", schedules=schedules.listed(), queue=queue.listed(), served=is_running())
 
 
-def _timeline(run: Document, end: datetime, seconds: float) -> list[Document]:
+def _timeline(run: Document, stored: Document, end: datetime, seconds: float) -> list[Document]:
     """The steps that were not fresh, with their `start` and `stop` in percent of the run.
 
     A step is recorded when it ends, so one that has only log lines was still at work.
     """
     spans = history.spans(g.catalog, run["id"])
     steps = {step["name"]: step for step in run["steps"]}
-    unfinished = list(spans.keys() - steps.keys())
-    nodes = g.catalog.nodes.find({"name": {"$in": unfinished}, "_kind": COMPUTE}, ["name"])
-    progress = {node["name"]: run["progress"].get(str(node["_id"])) for node in nodes}
     state = RUNNING if run["state"] == RUNNING else "interrupted"
-    for name in unfinished:
+    for name in spans.keys() - steps.keys():
         spans[name] = spans[name][0], end
-        taken = (end - spans[name][0]).total_seconds()
-        steps[name] = {"name": name, "state": state, "rows_read": progress.get(name), "seconds": taken}
+        taken, rows = (end - spans[name][0]).total_seconds(), run["progress"].get(str(stored.get(name)))
+        steps[name] = {"name": name, "state": state, "rows_read": rows, "seconds": taken}
 
     def share(moment: datetime) -> float:
         return round(100 * (moment - run["time"]).total_seconds() / seconds, 2)

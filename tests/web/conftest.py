@@ -11,7 +11,7 @@ SECRETS = {
 }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def console(home, tmp_path_factory):
     """One `dataflow ui`, on the server whose catalog `project` empties for each test."""
     folder = tmp_path_factory.mktemp("console")

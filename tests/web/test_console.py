@@ -224,6 +224,16 @@ def test_schedules_and_the_queue_are_listed_as_they_change(page, console, run):
     expect(page.locator("#timeline .badge")).to_have_text("computed")
 
 
+def test_a_workflows_failed_task_shows_its_output_and_links_to_no_node(page, console, run):
+    write("nightly.dig", "+fetch:\n  sh>: echo no luck; exit 3\n")
+    run("run", "nightly.dig", status=1)
+    page.goto(console.url("/runs"))
+    page.locator("#runs a").click()
+    expect(page.locator(".failure h2")).to_have_text("nightly+fetch failed")
+    expect(page.locator("#log")).to_contain_text("| no luck")
+    expect(page.locator("main a")).to_have_count(0)
+
+
 def test_runs_are_paged_and_filtered(page, console):
     node = paid(holding("orders", numbered(1)))
     failing = SqlQueryNode.create("failing", query="SELECT error('no luck') FROM orders")
