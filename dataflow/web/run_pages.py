@@ -26,7 +26,7 @@ def runs() -> str:
 
 
 def run(run_id: str) -> str:
-    found = history.one(g.catalog, run_id) or abort(404, f"There is no run {run_id}. History is kept for 90 days.")
+    found = history.one(g.catalog, run_id) or abort(404, f"There is no run {run_id}. History lasts up to 90 days.")
     lines = history.last_lines(g.catalog, run_id, LINES + 1)
     end = max([found["seen"], *(line["time"] for line in lines[-1:])])
     seconds = max((end - found["time"]).total_seconds(), 0.001)
