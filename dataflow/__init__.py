@@ -33,6 +33,7 @@ from dataflow.nodes.lookup import compute_node, data_node
 from dataflow.nodes.map import MapNode
 from dataflow.nodes.merge import MergeNode
 from dataflow.nodes.newest import NewestNode
+from dataflow.nodes.node import Node as _Node
 from dataflow.nodes.read_only import ReadOnlyDataNode
 from dataflow.nodes.runtime import RuntimeQueryNode
 from dataflow.nodes.select_keys import SelectKeysNode
@@ -41,6 +42,9 @@ from dataflow.nodes.to_time import ToTimeNode
 from dataflow.nodes.where import WhereNode
 from dataflow.records.values import Record
 from dataflow.settings import connect, secret
+from dataflow.web import display_in_notebooks as _display_in_notebooks
+
+_display_in_notebooks(_Node, Plan, Run)
 
 # `map` is left out, so that `from dataflow import *` keeps the built-in.
 __all__ = [

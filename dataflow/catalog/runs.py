@@ -41,7 +41,7 @@ def report_progress(catalog: Catalog, run_id: str, key: str, rows: int) -> None:
 
 def recent(catalog: Catalog, limit: int) -> list[Document]:
     """The latest runs, newest first."""
-    return list(map(_as_seen, catalog.collection("runs").find(sort=[("time", -1)], limit=limit)))
+    return list(map(as_seen, catalog.collection("runs").find(sort=[("time", -1)], limit=limit)))
 
 
 def log_of(catalog: Catalog, run: str) -> list[Document]:
@@ -53,7 +53,7 @@ def log_of(catalog: Catalog, run: str) -> list[Document]:
     return list(catalog.collection("logs").find({"run": found[0]["_id"]}, {"_id": 0}, sort=[("time", 1), ("_id", 1)]))
 
 
-def _as_seen(run: Document) -> Document:
+def as_seen(run: Document) -> Document:
     silent = (datetime.now(UTC) - run["seen"]).total_seconds() > leases.LEASE_SECONDS
     state = "killed" if run["state"] == RUNNING and (silent or leases.has_died(run)) else run["state"]
     kept = {name: run.get(name) for name in ("time", "seconds", "nodes", "steps")}

@@ -6,7 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from dataflow.cli import data, inspecting, running, scheduling, system, workflows
+from dataflow.cli import data, inspecting, running, scheduling, system, viewing, workflows
 
 
 def parser() -> ArgumentParser:
@@ -114,6 +114,12 @@ def parser() -> ArgumentParser:
     command("logs", inspecting.logs, "last", json=True)("run", help='a run\'s id, the start of one, or "last"')
     add = command("gc", system.gc, "--days 7")
     add("--days", type=_days, default=30, metavar="N", help="keep the history of this many days (default: 30)")
+    add = command("graph", viewing.graph, "revenue -o graph.png")
+    add("node", nargs="?")
+    add("-o", "--output", metavar="FILE", help="a .png, .svg or .dot file (default: print DOT)")
+    add("-f", "--file", action="append", default=[], help="load the definitions in this Python file first")
+    _add_params(add)
+    command("ui", viewing.ui, "--port 8300")("--port", type=_count, default=0, help="(default: any free one)")
     command("console", system.console, "")
     command("server", system.server, "status")("action", choices=["start", "stop", "status", "url"])
     return top

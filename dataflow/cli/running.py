@@ -96,14 +96,18 @@ def _row(step: dataflow.Step) -> list[Any]:
 def _nodes(arguments: Namespace) -> list[str]:
     if bool(arguments.nodes) == arguments.all:
         raise UsageError("name one or more nodes, or pass --all.")
-    for file in arguments.file:
+    load_files(arguments.file)
+    return compute_names() if arguments.all else arguments.nodes
+
+
+def load_files(files: list[str]) -> None:
+    for file in files:
         try:
             run_file(file)
         except DataflowError:
             raise
         except Exception as error:
             raise CodeError(f"{file} failed:\n{Failure.of(error).traceback.rstrip()}") from None
-    return compute_names() if arguments.all else arguments.nodes
 
 
 @contextmanager

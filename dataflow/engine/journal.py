@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 from pymongo.errors import PyMongoError
@@ -23,6 +23,7 @@ from dataflow.errors import UsageError
 EVENTS = ("started", "progressed", "finished", "failed")
 _FLUSH_SECONDS = 0.25
 _LONGEST_LINE = 20_000
+_MOST_FIELDS = 200  # of the record that a step failed on
 log = logging.getLogger("dataflow")
 log.addHandler(logging.NullHandler())
 
@@ -116,6 +117,10 @@ class Journal:
         document = step.as_document()
         if step.state == FAILED:
             document |= {"error": _storable(step.error or ""), "traceback": _storable(step.traceback)}
+            if isinstance(step.record, dict):
+                fields = list(step.record.items())[:_MOST_FIELDS]
+                texts = ((str(name), str(v) if isinstance(v, date) else repr(v)) for name, v in fields)
+                document["record"] = [[_storable(settings.redact(text))[:500] for text in pair] for pair in texts]
             self.say(logging.ERROR, f"{step.error}\n{step.traceback}".rstrip(), step.name)
         elif step.mode:
             made = "done" if step.name in self._speaking and not step.rows_written else f"{step.rows_written:,} rows"

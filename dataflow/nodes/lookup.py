@@ -52,7 +52,7 @@ def listing() -> list[dict[str, Any]]:
         graph = Graph.load(current())
         nodes = sorted(graph.nodes.values(), key=full_name)
         computed = [each for node in chosen(graph, nodes, only=False) for each in (node, graph.target(node)) if each]
-        return _rows(graph, [node for node in nodes if not graph.producer(node)] + computed)
+        return rows_of(graph, [node for node in nodes if not graph.producer(node)] + computed)
 
 
 def description(name: str) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def description(name: str) -> dict[str, Any]:
     with driver_errors():
         graph = Graph.load(current())
         document = graph.node(node.id)
-        [row] = _rows(graph, [document])
+        [row] = rows_of(graph, [document])
     unlisted = ("name", "db_name", "dependency_ids", "data_node_id")
     row["options"] = {key: value for key, value in document.items() if key[0] != "_" and key not in unlisted}
     row["code"] = {key: code["source"] or code["name"] for key, code in document["_code"].items()}
@@ -100,8 +100,9 @@ def _overdue(nodes: list[Document]) -> dict[Any, str]:
     }
 
 
-def _rows(graph: Graph, nodes: list[Document]) -> list[dict[str, Any]]:
-    graph, nodes = as_last_run(graph, nodes)
+def rows_of(graph: Graph, nodes: list[Document], given: binding.Given | None = None) -> list[dict[str, Any]]:
+    """The nodes' states with the `given` parameters, or else with those that each last ran with."""
+    graph, nodes = binding.bind(graph, nodes, lambda _: given, False)[:2] if given else as_last_run(graph, nodes)
     survey = Survey(current(), graph, chosen(graph, nodes, only=False), loader=None)
     steps = make_plan(survey).steps
     overdue = _overdue([node for node in nodes if node.get("update_expected_within")])
