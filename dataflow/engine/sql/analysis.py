@@ -12,6 +12,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
+from dataflow.engine.sql.keywords import with_names_quoted
 from dataflow.errors import UsageError
 
 _CLOCK = re.compile(
@@ -59,6 +60,7 @@ class Analysis(NamedTuple):
 @lru_cache(maxsize=256)
 def analyse(query: str, engine: str = "duckdb") -> Analysis:
     """`engine` is "duckdb", or the back end whose dialect the query is in."""
+    query = with_names_quoted(query) if engine == "duckdb" else query
     tree = _parse(query, _DIALECTS[engine])
     mentions = set()
     tables: dict[tuple[str, str], Table] = {}
@@ -93,6 +95,7 @@ def analyse(query: str, engine: str = "duckdb") -> Analysis:
 
 def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
     """The query as written, with one of `sources` in the place of each of its tables, ready to put in brackets."""
+    query = with_names_quoted(query) if engine == "duckdb" else query
     analysis = analyse(query, engine)
     tokens = sqlglot.tokenize(query, _DIALECTS[engine])
     text = query[: max(token.end for token in tokens if token.token_type.name != "SEMICOLON") + 1]

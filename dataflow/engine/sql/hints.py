@@ -8,6 +8,8 @@ from functools import lru_cache
 import sqlglot
 from sqlglot import exp
 
+from dataflow.engine.sql.keywords import with_names_quoted
+
 _ON_TIMES = re.compile(r"date|time|extract|year|quarter|month|week|day|hour|minute|second|epoch")
 _MAKES_TIMES = re.compile(r"^(strto|unixto|make|timestampfrom|datefrom|timefrom)")
 
@@ -16,7 +18,7 @@ _MAKES_TIMES = re.compile(r"^(strto|unixto|make|timestampfrom|datefrom|timefrom)
 def implied_types(query: str) -> dict[str, str]:
     """DuckDB binds an untyped null to most functions, but cannot choose among those on times."""
     found = {}
-    for column in sqlglot.parse_one(query, "duckdb").find_all(exp.Column):
+    for column in sqlglot.parse_one(with_names_quoted(query), "duckdb").find_all(exp.Column):
         user = column.parent
         if isinstance(user, exp.Func):
             name = (user.name if isinstance(user, exp.Anonymous) else user.key).lower()

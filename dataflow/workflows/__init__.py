@@ -1,0 +1,1 @@
+"""Batch work as thin layers on nodes: events, workflows and schedules."""
