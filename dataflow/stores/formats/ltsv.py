@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, repeat, starmap
 
 from dataflow.errors import DataError
 from dataflow.records.values import Record, show
 from dataflow.stores.formats.packing import Source
 from dataflow.stores.formats.text import whole_lines
+
+_MOST_LABELS = 200  # a pattern for more would take longer to compile than it saves
 
 
 def read(source: Source, encoding: str | None = None) -> Iterator[Record]:
@@ -24,20 +28,24 @@ def _records(number: int, block: str) -> list[Record]:
 def _with_same_labels(number: int, block: str) -> list[Record] | None:
     """The records, a column at a time, if every line has the labels of the first and in that order."""
     blank = _record(number, block[: block.index("\n")])
-    # Each line's first cell keeps the line end before it, which proves that the lines are equally wide.
-    cells = ("\n" + block[:-1].replace("\n", "\t\n")).split("\t")
-    rows, width = block.count("\n"), len(blank)
-    if len(cells) != rows * width:
+    rows = block.count("\n")
+    if not 0 < len(blank) <= _MOST_LABELS or block.count("\t") != rows * (len(blank) - 1):
+        return None
+    step = len(blank) + 1  # a line's values, after the text between it and the last line that matched
+    cells = _line_with(tuple(blank)).split("\n" + block[:-1])
+    if len(cells) != rows * step + 1:  # otherwise the counts leave each match one line, and no tab in a value
         return None
     records = list(map(dict.copy, repeat(blank, rows)))
-    for at, label in enumerate(blank):
-        values = "\t".join(["", *cells[at::width]]).split(f"\t{label}:" if at else f"\t\n{label}:")
-        if len(values) != rows + 1:
-            return None
-        del values[0]
-        for record, value in zip(records, values, strict=True):
+    for at, label in enumerate(blank, 1):
+        for record, value in zip(records, cells[at::step], strict=True):
             record[label] = value
     return records
+
+
+@lru_cache(256)
+def _line_with(labels: tuple[str, ...]) -> re.Pattern[str]:
+    *others, last = map(re.escape, labels)
+    return re.compile("".join(["\n", *(f"{label}:([^\t]*+)\t" for label in others), f"{last}:(.*+)"]))
 
 
 def _record(number: int, line: str) -> Record:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -11,16 +10,16 @@ from dataflow.records.values import Record
 
 LOGGER = r"[A-Z], \[[^\]\n#]*#([0-9]+)\] +[A-Z]+ -- [^:\n]*: ?"  # Ruby's own formatter; it captures the process id
 TAGS = r"(?:\[[^\]\n]*\] )*"
-STARTED = re.compile(r'Started ([A-Z-]+) "([^"\n]*(?:"[^"\n]*)*?)" for (\S*) at (.*)')
+STARTED = re.compile(r'Started ([A-Z-]++) "([^"\n]*+(?:"[^"\n]*+)*?)" for ([^ \n]*+) at (.*)')
 
-_NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
+_NUMBER = r"([0-9]++\.?+[0-9]*+)"
 # These start with a literal, which is searched for many times faster than the start of a line is.
-_processing = re.compile(r"Processing by ([^\s#]+)#(\S+)(?: as (.+))?").search
+_processing = re.compile(r"Processing by ([^ \n#]++)#([^ \n]++)(?: as (.+))?").search
 _completed = re.compile(
-    rf"Completed ([0-9]{{3}}) [A-Za-z' -]*? ?in {_NUMBER}ms"
+    rf"Completed ([0-9]{{3}}).{{0,40}}? in {_NUMBER}ms"
     rf"(?: \((?:Views: {_NUMBER}ms)?(?: \| )?(?:ActiveRecord: {_NUMBER}ms)?)?"
 ).search
-_raised = re.compile(rf"^(?:{LOGGER})?{TAGS}([A-Z]\w*(?:::\w+)*) \((?:.*\):|[^)\n]*)$", re.MULTILINE).search
+_raised = re.compile(rf"\n(?:{LOGGER})?{TAGS}([A-Z][\w:]*+) \((?:.*\):|[^)\n]*)$", re.MULTILINE).search
 _is_prefix = re.compile(rf"(?:{LOGGER})?{TAGS} *").fullmatch
 
 
@@ -35,7 +34,7 @@ def request_record(started: re.Match[str], text: str, key: str) -> Record:
         completed = _completed(text, completed.end())
     controller, action, format = processing.groups() if processing else (None, None, None)
     status, duration, views, database = completed.groups() if completed else (None, None, None, None)
-    raised = _raised(text) if not status or status >= "400" else None
+    raised = _raised(text) if (not status or status >= "400") and "):" in text else None
     return {
         "time": _time(time),
         "method": method,
@@ -63,9 +62,9 @@ def _starts_message(found: re.Match[str]) -> bool:
 @lru_cache(256)
 def _time(text: str) -> datetime | None:
     text = text.strip().replace("UTC", "+0000")
-    with suppress(ValueError, OverflowError):
-        if text[19:21] in (" +", " -"):  # far quicker than a pattern
+    try:
+        if text[19:21] in (" +", " -"):
             return datetime.fromisoformat(text[:19] + text[20:]).astimezone(UTC)
-    with suppress(ValueError, OverflowError):
         return datetime.strptime(text, "%a %b %d %H:%M:%S %z %Y").astimezone(UTC)  # Ruby 1.8
-    return None
+    except (ValueError, OverflowError):
+        return None

@@ -6,6 +6,7 @@ import codecs
 import io
 import json
 from collections.abc import Generator, Iterator
+from contextlib import closing
 
 from dataflow.errors import DataError, UsageError
 from dataflow.stores.formats.packing import Source
@@ -20,6 +21,11 @@ def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
     Without `encoding` it must be UTF-8, UTF-16 or UTF-32. Any other is only suggested, never assumed: a guess
     takes "São" in cp1252 for "Săo", and even valid UTF-8 for something else.
     """
+    with closing(_numbered_blocks(source, encoding)) as numbered:
+        yield from (block for _, block in numbered)
+
+
+def _numbered_blocks(source: Source, encoding: str | None) -> Generator[tuple[int, str], None, None]:
     with source.open() as stream:
         data = stream.read(_BLOCK)
         is_inside = bool(source.span and source.span[0])
@@ -36,7 +42,7 @@ def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
             except UnicodeError as error:
                 raise _undecodable(error, encoding, data, line) from None
             if block:
-                yield block
+                yield line, block
             if not data:
                 return
             data, line, mark = stream.read(_BLOCK), line + block.count("\n"), ""
@@ -44,18 +50,18 @@ def blocks(source: Source, encoding: str | None) -> Generator[str, None, None]:
 
 def whole_lines(source: Source, encoding: str | None) -> Iterator[tuple[int, str]]:
     """The text in pieces of whole lines that each end in a bare line feed, after the number of each one's first."""
-    number, length = 1, 0
+    length = 0
     begun: list[str] = []
-    for block in blocks(source, encoding):
+    for number, block in _numbered_blocks(source, encoding):
         if end := block.rfind("\n") + 1:
             lines = "".join([*begun, block[:end]])
             yield number, lines.replace("\r\n", "\n") if "\r" in lines else lines
-            number, length, begun = number + lines.count("\n"), 0, []
+            length, begun = 0, []
         begun.append(block[end:])
         if (length := length + len(block) - end) > MAX_RECORD_CHARACTERS:
             raise too_long(number)
     if length:
-        yield number, "".join(begun) + "\n"
+        yield number + block.count("\n"), "".join(begun) + "\n"
 
 
 def has_plain_line_ends(source: Source, encoding: str | None) -> bool:

@@ -1,0 +1,89 @@
+"""Per-key work on the `(key, value)` pairs that a function emits.
+
+Pairs travel as bundles: records that hold a key and a run of its values, pickled. So the rest of the engine pays for
+each bundle rather than for each pair, and only the key that is being computed has its values in memory as objects.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+from dataflow.engine.packing import Keyed
+from dataflow.engine.shapes import PerKey, RecordFailure
+from dataflow.engine.trail import Traced, Trail
+from dataflow.errors import DataError
+from dataflow.records.values import Record, key_of, keys_of, show
+
+Emit = Callable[[Record], Iterable[Any] | None]
+_MOST_HELD = 50_000  # pairs
+
+
+def by_pairs(emit: Emit, compute: Callable[[Any, list[Any]], Any]) -> PerKey:
+    """`compute` gets each key that `emit` gave, with its values in the order of the input."""
+
+    def unbundled(bundles: list[Record]) -> Any:
+        values: list[Any] = []
+        for bundle in bundles:
+            values += pickle.loads(bundle.pop("values"))  # a failure then shows just the key
+        return compute(bundles[0]["key"], values)
+
+    return PerKey(lambda bundles: keys_of([bundle["key"] for bundle in bundles]), unbundled, emit=emit)
+
+
+def bundled(emit: Emit, batches: Traced, trail: Trail, most: int) -> Iterator[Keyed]:
+    """The bundles of about `most` pairs at a time. The trail learns which input record gave which key."""
+    most = min(most, _MOST_HELD)
+    held: dict[Hashable, list[Any]] = {}  # the key as it was given, then the values
+    count = 0
+    for ids, batch in batches:
+        records = zip(ids, batch, strict=True)
+        while (taken := _take(emit, records, held))[0]:
+            trail.note_keys(0, *taken)
+            if (count := count + len(taken[0])) >= most:
+                yield _drained(held, trail)
+                count = 0
+    yield _drained(held, trail)
+
+
+def _take(
+    emit: Emit, records: Iterator[tuple[int, Record]], held: dict[Hashable, list[Any]]
+) -> tuple[list[int], list[Hashable]]:
+    """Adds the pairs of some of the records to `held`. Returns the origin and the key of each."""
+    origins: list[int] = []
+    keys: list[Hashable] = []
+    for origin, record in records:
+        try:
+            for pair in emit(record) or ():
+                match pair:
+                    case (given, value):
+                        pass
+                    case _:
+                        raise DataError(f"`map` must yield (key, value) pairs, but gave {show(pair)}.")
+                key = given if type(given) is str else key_of(given)
+                if type(value) is dict or type(value) is list:  # a generator may change and yield the same one again
+                    value = value.copy()
+                try:
+                    held[key].append(value)
+                except KeyError:
+                    held[key] = [given.copy() if type(given) is dict else given, value]
+                origins.append(origin)
+                keys.append(key)
+        except Exception as error:
+            raise RecordFailure(record) from error
+        if len(keys) > _MOST_HELD:
+            break
+    return origins, keys
+
+
+def _drained(held: dict[Hashable, list[Any]], trail: Trail) -> Keyed:
+    try:
+        bundles = [
+            {"key": entry.pop(0), "values": pickle.dumps(entry, pickle.HIGHEST_PROTOCOL)} for entry in held.values()
+        ]
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
+        raise DataError(f"`map` gave a value that is not data ({error}). Convert it first.") from None
+    keys = list(held)
+    held.clear()
+    return *trail.wanted(keys, bundles), None

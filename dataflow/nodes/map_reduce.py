@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dataflow.engine.pairs import by_pairs
+from dataflow.engine.shapes import Shape
+from dataflow.errors import DataError, UsageError
+from dataflow.nodes.compute import ComputeNode
+from dataflow.nodes.fields import CodeField
+from dataflow.nodes.signatures import check_arguments
+from dataflow.records.values import Record
+
+
+class MapReduceNode(ComputeNode):
+    """`map(record)` yields `(key, value)` pairs. `reduce(key, values)` gives the `value` of the record for that key."""
+
+    map = CodeField(required=True)
+    reduce = CodeField(required=True)
+
+    _dependency_count = (1, 1)
+    _methods = ()
+
+    def clean(self) -> None:
+        for name, arguments in (("map", ["record"]), ("reduce", ["key", "values"])):
+            try:
+                check_arguments(self._data.get(name), len(arguments))
+            except UsageError:
+                raise UsageError(f"`{name}` must be a function of ({', '.join(arguments)}).") from None
+
+    def _shape(self, inputs: Sequence[Any]) -> Shape:
+        reduce = self.reduce
+
+        def compute(key: Any, values: list[Any]) -> Record:
+            if isinstance(key, tuple | list):
+                raise DataError(
+                    'a key becomes an `_id`, which cannot be a tuple or a list. Use a dict: {"a": 1, "b": 2}.'
+                )
+            value = reduce(key, values)
+            return {"_id": key, "value": list(value) if isinstance(value, Iterator) else value}
+
+        return by_pairs(self.map, compute)
