@@ -152,6 +152,17 @@ def test_a_stalled_server_fills_the_buffer_and_then_posting_says_so():
     assert stored() == list(range(taken))
 
 
+def test_posting_outlasts_a_crash_of_the_server():
+    server = EmbeddedServer(settings.project())
+    with EventLogger("app", flush_interval=NEVER) as events:
+        post_all(events, range(3))
+        events.flush()
+        os.kill(server.pid(), signal.SIGKILL)
+        post_all(events, range(3, 6))
+        wait_for(lambda: server.pid() is None)
+    assert stored() == list(range(6))
+
+
 def test_what_an_outage_keeps_from_a_closing_logger_is_stored_once_by_the_next(home):
     events = EventLogger("app", timeout=0.3, flush_interval=NEVER)
     post_all(events, range(5))
