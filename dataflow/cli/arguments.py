@@ -6,7 +6,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import Any
 
-from dataflow.cli import data, inspecting, running, system
+from dataflow.cli import data, inspecting, running, scheduling, system, workflows
 
 
 def parser() -> ArgumentParser:
@@ -32,16 +32,21 @@ def parser() -> ArgumentParser:
         add("--force", action="store_true", help="rebuild the named nodes even if they are fresh")
         add("--only", action="store_true", help="leave their ancestors alone")
         add("-f", "--file", action="append", default=[], help="load the definitions in this Python file first")
+        _add_params(add)
         if name == "compute":
             add("--adopt", action="store_true", help="let them replace records that they did not write")
             add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
 
-    command("accept", running.accept, "revenue")("node")
+    for name, run in (("accept", running.accept), ("verify", running.verify)):
+        add = command(name, run, "revenue")
+        add("node")
+        _add_params(add)
     command("ls", inspecting.ls, "--json", json=True)
     command("show", inspecting.show, "revenue", json=True)("node")
     add = command("head", data.head, "orders -n 5", json=True)
     add("node")
     add("-n", "--limit", type=_count, default=10, metavar="N", help="how many (default: 10)")
+    _add_params(add)
     add = command("rm", data.rm, "revenue --drop-data")
     add("node")
     add("--drop-data", action="store_true", help="drop its records too")
@@ -63,15 +68,52 @@ def parser() -> ArgumentParser:
     add = command("export", data.export_file, "revenue revenue.csv")
     add("node")
     add("file")
+    _add_params(add)
     add = command("dump", data.dump, "revenue revenue.zip")
     add("node")
     add("file")
     add("--no-data", action="store_true", help="only the definitions")
     command("restore", data.restore, "revenue.zip")("file")
 
+    add = command("run", workflows.run, "stocks/nasdaq.dig --session 2016-05-02", json=True)
+    add("workflow", metavar="FILE.dig")
+    add("--session", metavar="TIME", help="its session_time (default: that of its latest tick, or else now)")
+    add("--force", action="store_true", help="also run the tasks that have finished in this session")
+    add("--adopt", action="store_true", help="let it replace tables that no workflow wrote")
+    add("-j", "--jobs", type=_count, metavar="N", help="how many parallel tasks at once (default: 16)")
+    _add_params(add)
+    add = command("push", workflows.push, "stocks")
+    add("source", metavar="FOLDER")
+    add("--project", metavar="NAME", help="default: the folder's name")
+    _add_params(add)
+    add = command("workflows", workflows.workflows, "stocks nasdaq", json=True)
+    add("project", nargs="?")
+    add("name", nargs="?")
+    add("--remove", action="store_true", help="forget the project and its schedules")
+    add = command("schedule", scheduling.schedule, 'revenue "0 7 * * *" --timezone Asia/Tokyo', json=True)
+    add("node", nargs="?")
+    add("cron", nargs="?", help="minute, hour, day, month and weekday, in quotes")
+    add("--timezone", default="UTC", metavar="ZONE", help="such as Europe/Paris (default: UTC)")
+    add("--until", metavar="TIME", help="the last day or time at which it may fire")
+    add("--priority", type=int, default=0, metavar="N", help="of its runs in the queue (default: 0)")
+    add("--remove", action="store_true", help="end the node's schedule")
+    _add_params(add)
+    add = command("queue", scheduling.queue, "revenue --priority 1 --wait", json=True)
+    add("node", nargs="?")
+    add("--priority", type=int, default=0, metavar="N", help="the highest starts first (default: 0)")
+    add("--wait", action="store_true", help="follow the run's log, and exit with its status")
+    add("--remove", action="store_true", help="take the node's waiting runs off the queue")
+    _add_params(add)
+    add = command("scheduler", scheduling.scheduler, "--once")
+    add("--once", action="store_true", help="run what is due or queued now, then exit")
+    add("-j", "--jobs", type=_count, default=4, metavar="N", help="how many runs at once (default: 4)")
+    add("--take", help=SUPPRESS)  # how the scheduler starts each run
+
     add = command("runs", inspecting.runs, "-n 5", json=True)
     add("-n", "--limit", type=_count, default=20, metavar="N", help="how many (default: 20)")
     command("logs", inspecting.logs, "last", json=True)("run", help='a run\'s id, the start of one, or "last"')
+    add = command("gc", system.gc, "--days 7")
+    add("--days", type=_days, default=30, metavar="N", help="keep the history of this many days (default: 30)")
     command("console", system.console, "")
     command("server", system.server, "status")("action", choices=["start", "stop", "status", "url"])
     return top
@@ -82,8 +124,16 @@ def _add_common(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("common options", argument_default=SUPPRESS).add_argument
     add("-C", dest="folder", help="work in this folder, and so in its project")
     add("-q", "--quiet", action="store_true", help="print only failures")
-    add("-v", "--verbose", action="store_true", help="log more, with times and the run's id")
+    add("-v", "--verbose", action="store_true", help="log more, with times")
     add("--log-format", choices=["text", "json"])
+
+
+def _add_params(add: Any) -> None:
+    add("-p", "--param", action="append", default=[], metavar="NAME:VALUE", help="a parameter, as in day:2016-05-02")
+
+
+def _days(text: str) -> int:
+    return 0 if text == "0" else min(_count(text), 36_500)
 
 
 def _count(text: str) -> int:

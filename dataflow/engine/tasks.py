@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -63,9 +64,22 @@ class Scope(NamedTuple):
     readable: frozenset[str]
     tally: Tally
     target: Any  # its id
+    recipe: Recipe
 
 
 scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def say(*lines: str) -> None:
+    """Adds lines to the log of the run whose node's code is running, from this process or from a worker."""
+    if not lines:
+        return
+    recipe = running.recipe if (running := scope.get()) else None
+    lines = tuple(settings.redact("\n".join(lines)).split("\n"))
+    if recipe and recipe.run_id:
+        runs.say(recipe.catalog, recipe.run_id, recipe.node["name"], lines)
+    else:
+        logging.getLogger("dataflow").info("%s", "\n".join(lines))
 
 
 class Failure(Exception):
@@ -102,7 +116,7 @@ def perform(recipe: Recipe, part: Part, loader: Loader, shape: Shape | None = No
     """Runs the part, or raises Failure."""
     tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
     readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
-    entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"]))
+    entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"], recipe))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():
             shape = shape or recipe.build(recipe, loader)

@@ -16,7 +16,7 @@ from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.code.capture import capture, defining_file
 from dataflow.code.loader import is_loading
 from dataflow.errors import UsageError, about, did_you_mean
-from dataflow.nodes import live, saving
+from dataflow.nodes import dropping, live, saving
 from dataflow.nodes.fields import CodeField, Stored
 from dataflow.stores.mongodb.client import driver_errors
 
@@ -85,7 +85,7 @@ class Node(mongoengine.Document):
         if not is_loading():
             with self._named_errors():
                 catalog = current()
-                saving.delete(catalog, self._stored(catalog), drop_data)
+                dropping.delete(catalog, self._stored(catalog), drop_data)
 
     def required_by(self) -> list[Any]:
         """The compute nodes that read this one."""
@@ -188,7 +188,7 @@ class Node(mongoengine.Document):
         """Takes on a document's options. `loaded` holds those of its functions that this process has."""
         self._document = document
         self._functions = {name: loaded.get(name) or Stored(code) for name, code in document["_code"].items()}
-        self._data["id"] = document["_id"]
+        self._data["id"] = document.get("_template", document["_id"])
         for name, field in self._options().items():
             if isinstance(field, CodeField):
                 self._data[name] = self._functions.get(name)
@@ -219,6 +219,8 @@ class Node(mongoengine.Document):
         return {name: self._data.get(name) for name, field in self._options().items() if isinstance(field, CodeField)}
 
     def _store(self, redefine: bool, replace: bool) -> None:
+        if "_template" in self._document:
+            raise UsageError("this is the node for one value of its parameters. Edit the node itself.")
         self._check_options()
         catalog = current()
         objects = self._code_objects()
