@@ -24,12 +24,14 @@ class MapReduceNode(ComputeNode):
     def clean(self) -> None:
         for name, arguments in (("map", ["record"]), ("reduce", ["key", "values"])):
             try:
-                check_arguments(self._data.get(name), len(arguments))
+                check_arguments(self._data.get(name), len(arguments), self._values)
             except UsageError:
-                raise UsageError(f"`{name}` must be a function of ({', '.join(arguments)}).") from None
+                raise UsageError(
+                    f"`{name}` must be a function of ({', '.join(arguments)}), and any `params`."
+                ) from None
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        reduce = self.reduce
+        reduce = self._with_params(self.reduce)
 
         def compute(key: Any, values: list[Any]) -> Record:
             if isinstance(key, tuple | list):
@@ -39,4 +41,4 @@ class MapReduceNode(ComputeNode):
             value = reduce(key, values)
             return {"_id": key, "value": list(value) if isinstance(value, Iterator) else value}
 
-        return by_pairs(self.map, compute)
+        return by_pairs(self._with_params(self.map), compute)

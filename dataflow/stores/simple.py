@@ -114,8 +114,14 @@ class _Staging(FileStaging):
     """The version is that of the staged records, so a paused writer's late `replace` can never pass for this one."""
 
     def __init__(self, dataset: SimpleDataset) -> None:
-        super().__init__(dataset.aside, None, dataset.schema)
+        super().__init__(dataset.aside, {}, dataset.schema)
         self._dataset = dataset
+
+    def read_back(self, written: Sequence[Written]) -> Any:
+        return self.snapshot(written)
+
+    def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
+        return unknown and self.seal(written, "", None) == self._dataset.identity()
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         self._staged = self.snapshot(written)
@@ -126,7 +132,7 @@ class _Staging(FileStaging):
     def swap(self, version_before: str) -> str:
         dataset = self._dataset
         with dataset.calling(), self._unless_taken_over():
-            self._ready.touch()  # fails if another run has taken over
+            self.ready.touch()  # fails if another run has taken over
             dataset.database.replace(dataset.name, chain.from_iterable(map(as_read_back, self._staged.scan())))
         self.discard()
         if dataset.identity() != self._identity:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dataflow import ComputeError, DataNode, FileNode, MapReduceNode, UsageError
+from dataflow import ComputeError, DataNode, FileNode, MapReduceNode, Param, UsageError
 from dataflow.engine import buckets, pairs
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -45,6 +45,26 @@ def test_it_follows_its_input_into_a_file():
     texts.add([{"n": 5, "text": "a"}])
     texts.clear({"n": 2})
     assert by_id(result(texts, words, **options)) == {"a": 6, "b": 1}
+
+
+def test_a_refresh_redoes_only_the_keys_that_changed():
+    texts = source([{"n": n, "text": f"a{n % 500} b{n}"} for n in range(5000)])
+    node = MapReduceNode.create("result", dependency_ids=[texts], map=words, reduce=lambda _, values: values)
+    node.compute(jobs=1)
+    expected = by_id(node.all())
+    texts.add([{"n": -1, "text": "a1 new"}])
+    texts.clear({"n": 2})
+    step = node.compute(jobs=1).steps["result"]
+    assert step.mode == "incremental"
+    assert step.rows_read < 100
+    del expected["b2"]
+    assert by_id(node.all()) == expected | {"new": [-1], "a1": [*expected["a1"], -1], "a2": expected["a2"][1:]}
+
+
+def test_parameters_reach_the_function_that_takes_them():
+    params = {"factor": Param(int, default=10)}
+    found = result(source([{"n": 2, "text": "a"}]), words, lambda _, ns, factor: sum(ns) * factor, params=params)
+    assert by_id(found) == {"a": 20}
 
 
 def test_keys_compare_as_in_where():
