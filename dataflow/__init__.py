@@ -31,6 +31,7 @@ from dataflow.nodes.join import JoinNode
 from dataflow.nodes.keyed import SnapshotNode, UpsertNode
 from dataflow.nodes.lookup import compute_node, data_node
 from dataflow.nodes.map import MapNode
+from dataflow.nodes.map_reduce import MapReduceNode
 from dataflow.nodes.merge import MergeNode
 from dataflow.nodes.newest import NewestNode
 from dataflow.nodes.node import Node as _Node
@@ -43,6 +44,7 @@ from dataflow.nodes.where import WhereNode
 from dataflow.records.values import Record
 from dataflow.settings import connect, secret
 from dataflow.web import display_in_notebooks as _display_in_notebooks
+from dataflow.workflows.events import EventLogger
 
 _display_in_notebooks(_Node, Plan, Run)
 
@@ -59,11 +61,13 @@ __all__ = [
     "DataflowError",
     "DropWhileNode",
     "Event",
+    "EventLogger",
     "FileNode",
     "FunctionNode",
     "GroupNode",
     "JoinNode",
     "MapNode",
+    "MapReduceNode",
     "MergeNode",
     "NewestNode",
     "NodeNotFound",

@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,13 @@ class Project:
 
 _connected: str | None = None
 _pinned: list[Project] = []
+_threads_own: ContextVar[Project | None] = ContextVar("project", default=None)
 
 
 def project() -> Project:
     """The project in force: that of the nearest `dataflow.toml` that the user owns, at or above the working folder."""
+    if own := _threads_own.get():
+        return own
     if _pinned:
         return _pinned[-1]
     here = Path.cwd()
@@ -96,6 +100,16 @@ def pinned(chosen: Project) -> Iterator[None]:
         yield
     finally:
         _pinned.remove(chosen)
+
+
+@contextmanager
+def pinned_for_thread(chosen: Project) -> Iterator[None]:
+    """The same for work in the background, which must not move the program's other threads."""
+    token = _threads_own.set(chosen)
+    try:
+        yield
+    finally:
+        _threads_own.reset(token)
 
 
 def connect(url: str | None) -> None:

@@ -26,7 +26,11 @@ def test_the_demo_runs_again_with_the_same_result(project):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/data.md", "docs/computing.md", "docs/refresh.md", "docs/workflows.md"]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("data", "computing", "refresh", "workflows", "events", "mapreduce")),
+    ],
 )
 def test_a_pages_programs_print_what_it_says(project, page):
     program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))

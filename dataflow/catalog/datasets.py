@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.errors import UsageError
-from dataflow.stores.backends import database_type
+from dataflow.stores.backends import BACKENDS, database_type
 from dataflow.stores.dataset import Database, Dataset, Index
 
 SQL_BACKENDS = ("postgresql", "mysql")
@@ -30,7 +30,7 @@ def location(node: Document) -> str:
 
 
 def url_of(catalog: Catalog, node: Document) -> str:
-    if node["connection"] or node["db_backend"] in SQL_BACKENDS:
+    if node["connection"] or node["db_backend"] in SQL_BACKENDS or node["db_backend"] not in BACKENDS:
         return _given_url(node["db_backend"], node["connection"])
     return catalog.url
 
@@ -40,6 +40,8 @@ def _given_url(backend: str, connection: str | None) -> str:
         return settings.named_setting("connections", connection)
     if url := settings.project().get(f"{backend.upper()}_URL"):
         return url
+    if backend not in BACKENDS:
+        raise UsageError(f"no {backend} server is set. Set DATAFLOW_{backend.upper()}_URL, or pass `connection`.")
     raise UsageError(
         f'no {backend} server is set. Set DATAFLOW_{backend.upper()}_URL, or put {backend}_url = "..." in '
         f"{settings.project().file}."

@@ -115,8 +115,13 @@ def refresh(lease: Lease, dataset: Dataset, patch: Patch, ordered: bool, outcome
 
 
 def extend(lease: Lease, node: Document, dataset: Dataset, batches: Batches, outcome: Document) -> int:
-    """Adds a producer's records exactly once: whoever settles an interruption records `outcome` if they were added."""
-    outcome = {**outcome, "published": {}, "digest": None, "changed": datetime.now(UTC)}
+    """Adds a producer's records exactly once."""
+    return append_once(lease, node, dataset, batches, {**outcome, "published": {}, "digest": None})
+
+
+def append_once(lease: Lease, node: Document, dataset: Dataset, batches: Batches, outcome: Document) -> int:
+    """Adds the records. `outcome` is recorded if and only if they were added, by whoever settles an interruption."""
+    outcome = {**outcome, "changed": datetime.now(UTC)}
     token = secrets.token_hex(8)
     lease.intend(dataset.database.url, intent={"token": token, "outcome": outcome})
     rows = accumulating.accumulate(node, dataset, batches, token)

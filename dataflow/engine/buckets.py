@@ -46,8 +46,13 @@ def count_for(records: Snapshot, workers: int) -> int:
     return workers * (1 + 2 * memory_for(records) // (MEMORY_BYTES * workers))
 
 
-def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path, spread_nulls: bool) -> list[Bucket]:
-    """Writes the records to one file in `folder`, and says where each bucket's chunks lie, in order."""
+def scatter(
+    batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path, spread_nulls: bool, bulky: bool = False
+) -> list[Bucket]:
+    """Writes the records to one file in `folder`, and says where each bucket's chunks lie, in order.
+
+    `bulky` records are larger than the source's, so none is kept waiting from one batch to the next.
+    """
     folder.mkdir(0o700, parents=True, exist_ok=True)
     chunk_rows = max(1, min(_CHUNK_ROWS, room_for(source) // (_BUFFERED_SHARE * count)))
     buckets: list[Bucket] = [[] for _ in range(count)]
@@ -61,6 +66,11 @@ def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path
             file.write(data)
             waiting[number].clear()
 
+        def flush_all() -> None:
+            for number in range(count):
+                if waiting[number]:
+                    flush(number)
+
         for keys, records, ids in batches:
             # A tuple's hash mixes the bits, so that keys with a common step do not share a bucket.
             numbers = [next(turns) if key == tokens.NONE else hash((key,)) % count for key in tokens.of_keys(keys)]
@@ -69,9 +79,9 @@ def scatter(batches: Iterable[Keyed], source: Snapshot, count: int, folder: Path
                 entries += entry
                 if len(entries) >= 3 * chunk_rows:
                     flush(number)
-        for number in range(count):
-            if waiting[number]:
-                flush(number)
+            if bulky:
+                flush_all()
+        flush_all()
     return buckets
 
 

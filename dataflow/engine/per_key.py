@@ -9,12 +9,10 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine import buckets, tokens
+from dataflow.engine import buckets, pairs, tokens
 from dataflow.engine.buckets import Bucket
 from dataflow.engine.packing import Keyed
-from dataflow.engine.per_record import each
 from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, outputs
-from dataflow.engine.trail import Traced
 from dataflow.records.batches import as_record, cut
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
@@ -48,7 +46,10 @@ def by_function(key: Callable[[Record], Any], compute: Callable[[Any, list[Recor
 def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
     """Reads the records, and notes the key of each."""
     batches = tally.read(source, spell=True)
-    for ids, batch in _emitted(shape.emit, batches) if shape.emit else batches:
+    if shape.emit:
+        yield from pairs.bundled(shape.emit, batches, tally.trail, buckets.room_for(source))
+        return
+    for ids, batch in batches:
         keys = shape.keys(batch)
         tally.trail.note_keys(0, ids, keys)
         yield *tally.trail.wanted(keys, batch), None
@@ -60,18 +61,11 @@ def _in_memory(source: Snapshot, shape: PerKey, tally: Tally) -> Batches:
 
 def _scatter(share: Snapshot, count: int, folder: Path, shape: PerKey, tally: Tally) -> list[Bucket]:
     combined = _combined(shape, keyed(share, shape, tally), buckets.room_for(share))
-    return buckets.scatter(combined, share, count, folder, spread_nulls=False)
+    return buckets.scatter(combined, share, count, folder, spread_nulls=False, bulky=bool(shape.emit))
 
 
 def _from_buckets(mine: Sequence[Bucket], shape: PerKey, tally: Tally) -> Batches:
     return cut(record for bucket in mine for record in _groups(shape, buckets.read(bucket), tally))
-
-
-def _emitted(emit: Callable[[Record], Iterable[Record]], batches: Traced) -> Traced:
-    origins: list[int] = []
-    for batch in each(emit)(batches, origins):
-        yield origins[: len(batch)], batch
-        del origins[: len(batch)]
 
 
 def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Iterator[Keyed]:

@@ -52,13 +52,13 @@ class PerKey(_Checked):
     `combine(earlier, later)` gives one record that stands for both. It must be associative: each part then folds its
     own records, so that only one for each key is held or spilt, and `compute` gets a list of one.
 
-    `emit(record)` gives any number of records, which are then grouped in its place.
+    `emit(record)` gives any number of `(key, value)` pairs, which are then grouped in its place: see `pairs.by_pairs`.
     """
 
     keys: Callable[[list[Record]], Sequence[Hashable]]  # of a batch, as `key_of` makes them
     compute: Callable[[list[Record]], Any]
     combine: Callable[[Record, Record], Record] | None = None
-    emit: Callable[[Record], Iterable[Record]] | None = None
+    emit: Callable[[Record], Iterable[Any] | None] | None = None
 
 
 @dataclass(frozen=True)

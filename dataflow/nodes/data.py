@@ -29,7 +29,7 @@ from dataflow.records.batches import batches_of, rare_collection
 from dataflow.records.schema import check_declaration
 from dataflow.records.values import show
 from dataflow.records.where import parse
-from dataflow.stores.backends import database_type
+from dataflow.stores.backends import check_backend, database_type
 
 DEFAULT_DATABASE = "main"
 
@@ -49,7 +49,7 @@ class DataNode(Readable, Computable, Node):
     """Records in an ordinary collection or table, which any other tool can read."""
 
     db_name = StringField()
-    db_backend = StringField(default="mongodb", choices=["mongodb", *SQL_BACKENDS], required=True)
+    db_backend = StringField(default="mongodb", validation=check_backend, required=True)
     connection = StringField()
     dataset_name = StringField()
     schema = ValueField(check_declaration)

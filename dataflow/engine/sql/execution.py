@@ -12,9 +12,10 @@ import duckdb
 import pyarrow as pa
 
 from dataflow.engine.shapes import Tally
-from dataflow.engine.sql import copies
+from dataflow.engine.sql import copies, field_map
 from dataflow.engine.sql.analysis import Analysis, Table, analyse
 from dataflow.engine.sql.hints import implied_types
+from dataflow.engine.sql.keywords import with_names_quoted
 from dataflow.errors import DataError, UsageError
 from dataflow.records import tables
 from dataflow.records.batches import next_size
@@ -40,7 +41,11 @@ class Source(NamedTuple):
 def execute(query: str, sources: Sequence[Source], folder: Path, tally: Tally) -> Iterator[list[Record]]:
     """The query's records. `sources` follow `analyse(query).tables`, and `folder` is for spilling."""
     analysis = analyse(query)
-    typed = [source._replace(types=implied_types(query) | dict(source.schema)) for source in sources]
+    query, snapshots = field_map.with_maps(with_names_quoted(query), [source.snapshot for source in sources])
+    typed = [
+        source._replace(snapshot=snapshot, types=implied_types(query) | dict(source.schema))
+        for source, snapshot in zip(sources, snapshots, strict=True)
+    ]
     by_table = dict(zip(analysis.tables, typed, strict=True))
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with closing(_connect(folder / token_hex(8))) as connection:
@@ -87,8 +92,14 @@ def _load_all(
         for owner, name in query.columns:
             if owner == table or (owner is None and name.lower() not in known) or name in query.shared:
                 names.setdefault(name.lower(), name)
+        if isinstance(sources[table].snapshot, field_map.WithMap):
+            names[field_map.NAME] = field_map.NAME
+            names |= {} if len(names) > 1 else {_NO_COLUMNS: _NO_COLUMNS}
         known |= set(names)
         _create(connection, table, *_no_rows(list(names.values()), sources[table].types))
+    for table, source in sources.items():
+        if isinstance(source.snapshot, field_map.WithMap):
+            connection.execute(f"ALTER TABLE {_path(table)} {field_map.AS_MAP}")
 
 
 def _load(

@@ -38,10 +38,11 @@ def client(url: str) -> Client:
 
 
 def forget(url: str) -> None:
-    """Makes the next use connect anew, for a server that has restarted."""
-    if old := _clients.pop(url, None):
-        atexit.unregister(old.close)
-        old.close()
+    """Makes the next use connect anew, for a server that has restarted.
+
+    The old client stays open: another thread's transaction would retry on a closed one for two minutes.
+    """
+    _clients.pop(url, None)
 
 
 def is_replicated(url: str) -> bool:
@@ -109,4 +110,10 @@ def _connect(url: str) -> Client:
     return made
 
 
-os.register_at_fork(after_in_child=_clients.clear)
+def _start_afresh() -> None:
+    global _lock
+    _lock = threading.Lock()  # another thread may have held it at the fork
+    _clients.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)

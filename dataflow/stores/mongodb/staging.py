@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -23,6 +23,7 @@ from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import MIXED_IDS, Chunk, chunks_of, insert
 from dataflow.stores.mongodb.snapshot import MongoSnapshot
 from dataflow.stores.mongodb.transactions import TAKEN_OVER, transact
+from dataflow.stores.senders import Senders
 
 _IDS_PER_PART = 2**40
 _SENDERS = 2  # the server takes longer to store a chunk than we take to encode one
@@ -61,7 +62,7 @@ class MongoStaging(Staging):
         def sent() -> Iterator[Chunk]:
             nonlocal made, first_id
             sending: deque[Future[None]] = deque()
-            with ThreadPoolExecutor(_SENDERS, "dataflow-write") as senders:
+            with Senders(_SENDERS, "dataflow-write") as senders:
                 for chunk in chunks:
                     made = made or self._create(chunk.made_ids)
                     sending.append(senders.submit(insert, self.database.db, self.name, made.uuid, chunk, first_id))

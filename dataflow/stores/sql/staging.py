@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import xxhash
 
 from dataflow.errors import DataChanged, DataError
 from dataflow.stores.dataset import MISSING, Batches, Snapshot, Staging, Written
+from dataflow.stores.senders import Senders
 from dataflow.stores.sql import columns, indexes
 from dataflow.stores.sql.database import TAKEN_OVER, version_of
 from dataflow.stores.sql.dataset import SqlDataset
@@ -51,7 +52,7 @@ class SqlStaging(Staging):
         with (
             self.dataset.database.session() as session,
             session.filling(self.dataset.key),
-            ThreadPoolExecutor(1, "dataflow-write") as sender,
+            Senders(1, "dataflow-write") as sender,
         ):
             sending: Future[None] | None = None
             for batch in checked(batches, self.dataset.schema):
