@@ -9,8 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from dataflow.engine.presence import absent
 from dataflow.engine.shapes import Output, RecordFailure
-from dataflow.errors import CheckFailed, UsageError
+from dataflow.errors import CheckFailed, UsageError, did_you_mean
 from dataflow.records.paths import column, keys_at
 from dataflow.records.values import Record, key_of, keys_of, show
 
@@ -36,6 +37,19 @@ class Check:
             problem = f"{count:,} record{'s fail' if count > 1 else ' fails'} the check {self!r}"
             raise CheckFailed(f"{problem}, so the old data stays. Correct the input, or the check.{lines}", shown)
 
+    def _require(self, output: Output, paths: Sequence[str]) -> None:
+        """A misspelt field would pass for a null in every record."""
+        names: set[str] = set()
+        for batch in output.whole():
+            if not (paths := absent(batch, paths)):
+                return
+            names = names or set().union(*batch)
+        if names:
+            hint = did_you_mean(paths[0], names) or " Check its spelling."
+            raise CheckFailed(
+                f'no record has the field "{paths[0]}" of the check {self!r}, so the old data stays.{hint}'
+            )
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(show, self.arguments))})"
 
@@ -51,6 +65,7 @@ class Unique(Check):
 
     def offenders(self, output: Output) -> Iterator[Record]:
         paths = _listed(self.arguments[0])
+        self._require(output, paths)
         seen: set[Hashable] = set()
         for batch in output.whole():
             for key, record in zip(keys_at(batch, paths), batch, strict=True):
@@ -84,6 +99,7 @@ class OneOf(Check):
 
     def offenders(self, output: Output) -> Iterator[Record]:
         field, values = self.arguments
+        self._require(output, [field])
         return _outside(output.new(), field, set(map(key_of, values)))
 
 
@@ -95,6 +111,7 @@ class References(Check):
 
     def offenders(self, output: Output) -> Iterator[Record]:
         field, node, node_field = self.arguments
+        self._require(output, [field])
         batches = output.whole() if node is None else node._batches([node_field])
         return _outside(output.linked(), field, {key for batch in batches for key in keys_at(batch, [node_field])})
 

@@ -26,6 +26,8 @@ def subject(node: Document) -> str:
 
 def named(catalog: Catalog, name: str, kind: str | None = None, db_name: str | None = None) -> Document:
     """The one node that `name` means. A bare name means a data node in `db_name`, if that has one."""
+    if not isinstance(name, str):
+        raise UsageError(f"a node's name is text, not {name!r}.")
     database, _, bare = name.partition(".")
     query: Document = {"$or": [{"name": name}, {"name": bare, "db_name": database, "_kind": DATA}]}
     found = list(catalog.nodes.find({**query, "_kind": kind} if kind else query))

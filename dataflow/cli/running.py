@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 import threading
+import traceback
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from dataflow.cli.tables import print_json, print_table, printable
 from dataflow.code.loader import run_file
 from dataflow.engine.journal import EVENTS, naming_every_line
 from dataflow.engine.params import listed
+from dataflow.engine.plan import aside
 from dataflow.engine.tasks import Failure
 from dataflow.errors import CodeError, ComputeError, DataflowError, UsageError
 from dataflow.nodes.lookup import compute_names
@@ -84,7 +86,7 @@ def given_params(arguments: Namespace) -> dict[str, str]:
 
 
 def _mode(step: Any) -> str:
-    return f"{step.mode}: {step.how}" if step.how else step.mode or ""
+    return f"{step.mode}: {step.how}" if aside(step) else step.mode or ""
 
 
 def _row(step: dataflow.Step) -> list[Any]:
@@ -106,6 +108,8 @@ def load_files(files: list[str]) -> None:
             run_file(file)
         except DataflowError:
             raise
+        except SyntaxError as error:
+            raise CodeError(f"{file} failed:\n{''.join(traceback.format_exception_only(error)).rstrip()}") from None
         except Exception as error:
             raise CodeError(f"{file} failed:\n{Failure.of(error).traceback.rstrip()}") from None
 

@@ -50,7 +50,7 @@ class Build:
         parts.require(self.shape, self.inputs)
         self.target = recipe.target and location(recipe.target)
         self._pace: float | None = None
-        self._alone = True
+        self._alone, self._distrust = True, False
         self._trail: Callable[[], Trail] = Trail
         self._workers, self._remote = 1, False
         self._done: list[Done] = []
@@ -88,9 +88,12 @@ class Build:
     def ordered(self) -> bool:
         return isinstance(self.shape, Whole | PerRecord) and self.shape.ordered
 
-    def expect(self, pace: float | None, alone: bool) -> None:
-        """`pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile."""
-        self._pace, self._alone = pace, alone
+    def expect(self, pace: float | None, alone: bool, distrust: bool) -> None:
+        """`pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile.
+
+        With `distrust`, nothing is read from a cache.
+        """
+        self._pace, self._alone, self._distrust = pace, alone, distrust
 
     def write(self, staging: Staging | None, lineage: Path | None = None) -> list[Written]:
         """Puts the output into `staging`, or runs for its effects alone. Its trails go to the folder `lineage`."""
@@ -161,7 +164,7 @@ class Build:
         return [taken[node["_id"]] for node in self._recipe.inputs[:wanted]]
 
     def _run_all(self, shares: Sequence[Part]) -> list[Any]:
-        shares = [partial(_with_trail, self._trail, part) for part in shares]
+        shares = [partial(_with_trail, self._trail, self._distrust, part) for part in shares]
         if self._remote and self._pool:
             try:
                 done = self._pool.map(perform_in_worker, [(self._recipe, part) for part in shares], self._time_left)
@@ -186,8 +189,8 @@ class Build:
             remove()
 
 
-def _with_trail(trail: Callable[[], Trail], part: Part, shape: Shape, tally: Tally) -> Any:
-    tally.trail = trail()
+def _with_trail(trail: Callable[[], Trail], distrust: bool, part: Part, shape: Shape, tally: Tally) -> Any:
+    tally.trail, tally.distrusts = trail(), distrust
     result = part(shape, tally)
     tally.trail.close()
     return result

@@ -17,14 +17,14 @@ _SAMPLE = 20
 def require(source: Snapshot, name: str, paths: Sequence[str]) -> None:
     """Reads only until it has met every path. An empty input passes."""
     sample = list(chain.from_iterable(source.read(Query(limit=_SAMPLE)))) if paths else []
-    absent = _absent(sample, paths) if sample else []
-    for batch in source.scan(absent) if absent else ():
-        if not (absent := _absent(batch, absent)):
+    missing = absent(sample, paths) if sample else []
+    for batch in source.scan(missing) if missing else ():
+        if not (missing := absent(batch, missing)):
             break
-    for path in absent:
+    for path in missing:
         hint = did_you_mean(path, set().union(*sample)) or " Check its spelling."
         raise DataError(f'no record of "{name}" has the field "{path}".{hint} The first is {show(sample[0])}.')
 
 
-def _absent(records: list[Record], paths: Sequence[str]) -> list[str]:
+def absent(records: list[Record], paths: Sequence[str]) -> list[str]:
     return [path for path in paths if not any(locate(record, path) for record in records)]

@@ -17,7 +17,7 @@ from dataflow.engine.shapes import Output, PerPair
 from dataflow.engine.tokens import NONE, of_ids
 from dataflow.engine.trail import OUTPUTS, REMOVED, TABLES, Trail
 from dataflow.records.batches import cut
-from dataflow.records.values import Record, key_of
+from dataflow.records.values import Record, id_keys
 from dataflow.stores.dataset import Batches, Dataset, NeedsRebuild, Patch, Snapshot
 from dataflow.stores.evaluated import Spooled
 
@@ -100,8 +100,8 @@ def _made_ids(
             next_ids[position] += 1
             fresh.add(origin)
     for position, changed in enumerate(changes if build.ordered else ()):
-        added = [each for each, token in zip(changed, of_ids(changed)[0], strict=True) if (token, position) in fresh]
-        if added and not build.inputs[position].ends_with(added):
+        added = {token for token in of_ids(changed)[0] if (token, position) in fresh}
+        if added and added != set(of_ids(build.inputs[position].last_ids(len(added)))[0]):
             raise NeedsRebuild("it keeps the order of its inputs, and a new record is not at the end of one")
     return ids
 
@@ -112,7 +112,7 @@ def _new(patch: Patch, target: Dataset) -> Batches:
 
 def _resulting(patch: Patch, target: Dataset) -> Iterator[list[Record]]:
     """What the target will hold."""
-    removed = {key_of(each["_id"]) for each in target.as_stored([{"_id": one} for one in patch.removed])}
+    removed = set(id_keys(each["_id"] for each in target.as_stored([{"_id": one} for one in patch.removed])))
     for ids, batch in target.snapshot().identified():
-        yield [record for each, record in zip(ids, batch, strict=True) if key_of(each) not in removed]
+        yield [record for key, record in zip(id_keys(ids), batch, strict=True) if key not in removed]
     yield from _new(patch, target)

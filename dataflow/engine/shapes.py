@@ -99,6 +99,7 @@ class Tally:
     seen: set[tuple[Any, ...]] = field(default_factory=set)  # facts that only all the parts together can judge
     consulted: set[str] = field(default_factory=set)  # the locations of the datasets that the node's own code read
     memory: Record = field(default_factory=dict)  # a function's `state`
+    distrusts: bool = False  # whether local copies of the inputs are to be read anew
     trail: Trail = field(default_factory=Trail)
     on_rows: Callable[[int], None] | None = None
 

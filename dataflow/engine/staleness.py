@@ -12,6 +12,7 @@ from dataflow.catalog.writes import PUBLISHING
 from dataflow.stores.dataset import MISSING, UNSEEN
 
 FAILED, DIFFERS = "failed", "differs"
+_SCHEMA = "target's schema"
 _NO_EFFECT_ON_OUTPUT = {
     "name",
     "dependency_ids",
@@ -36,8 +37,9 @@ class Facts(NamedTuple):
     time: float
 
 
-def option_digests(node: Document) -> dict[str, str]:
+def option_digests(node: Document, target: Document | None) -> dict[str, str]:
     values = [(f":{name}", value) for name, value in node.get("_values", {}).items()]
+    values += [(_SCHEMA, target and (target["schema"] or None))]
     return {
         name.lstrip("_"): xxhash.xxh3_64_hexdigest(repr(value).encode())
         for name, value in (*node.items(), *values)
@@ -73,7 +75,8 @@ def _always(now: Facts, state: Document) -> Iterator[str]:
 def _options_changed(now: Facts, state: Document) -> Iterator[str]:
     for name in {**state["options"], **now.options}:
         if state["options"].get(name) != now.options.get(name):
-            yield f"its parameter {name[1:]} changed" if name[0] == ":" else f"its option {name} changed"
+            what = f"parameter {name[1:]}" if name[0] == ":" else name if name == _SCHEMA else f"option {name}"
+            yield f"its {what} changed"
 
 
 def _code_changed(now: Facts, state: Document) -> Iterator[str]:

@@ -12,7 +12,7 @@ from dataflow.catalog.catalog import Document
 from dataflow.engine.build import Build
 from dataflow.engine.choice import PYTHON
 from dataflow.engine.lineage import GONE, Lineage
-from dataflow.engine.shapes import Whole
+from dataflow.engine.shapes import PerRecord, Whole
 from dataflow.stores.dataset import NO_STREAM, NeedsRebuild, Snapshot, Staging, Written
 
 _UNKEPT = "its last rebuild changed nothing, and so kept no lineage"
@@ -48,6 +48,7 @@ def after(build: Build, files: list[Any], next_ids: list[int], rows: int, before
     return {
         "python": PYTHON,
         "files": files,
+        "keyed": not isinstance(build.shape, PerRecord),
         "inputs": [[source.bookmark(), source.rows] for source in build.inputs],
         "next": next_ids,  # made ids that are free: for each input where order is promised, and else the last
         "rows": rows,

@@ -97,7 +97,7 @@ class Stepper:
             attempt = Rebuild(self.survey, node, lease, dataset, node["_id"] in self.adopting)
             snapshot = choice.snapshots or self.survey.snapshot
             build = Build(attempt.recipe(self.build_shape, run_id), self.loader, snapshot, self.pool)
-            build.expect(attempt.known_pace, alone)
+            build.expect(attempt.known_pace, alone, distrust=FORCED in reasons)
             self.journal.expect(node, 0 if choice.snapshots else build.rows)
             return attempt, build
 
@@ -144,4 +144,8 @@ def accept(survey: Survey, node: Document) -> None:
     with leased(survey, node) as (lease, _):
         if lease.state.get("producer") != node["_id"] or "options" not in lease.state:
             raise UsageError("it has no output of its own to accept. Compute it.")
-        lease.conclude(**survey.definition(node))
+        definition, stamp = survey.definition(node), lease.state.get("lineage")
+        edited = any(definition[name] != lease.state[name] for name in ("options", "code"))
+        if edited and isinstance(stamp, dict) and stamp["keyed"]:  # the same groups may now have other keys
+            definition["lineage"] = "its keys may have changed with the edit that was accepted"
+        lease.conclude(**definition)

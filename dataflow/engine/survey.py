@@ -71,7 +71,12 @@ class Survey:
         """What a state records of the node's options and code."""
         fingerprint = self.fingerprints.get(node["_id"])
         code, sources = fingerprint or (None, [])
-        return {"options": staleness.option_digests(node), "code": code, "stored": node["_stored"], "sources": sources}
+        return {
+            "options": staleness.option_digests(node, self.graph.target(node)),
+            "code": code,
+            "stored": node["_stored"],
+            "sources": sources,
+        }
 
     def state(self, node: Document) -> Document:
         return self.states.get(state_key(node), {})
@@ -82,7 +87,9 @@ class Survey:
         adds = accumulates(node, self.graph.target(node))
         inputs = [[each["_id"], each["name"], self._version(each)] for each in self.graph.inputs(node)]
         target = node["data_node_id"] and self.versions[node["data_node_id"]]
-        return staleness.Facts(node, staleness.option_digests(node), code, inputs, target, adds, time.time())
+        return staleness.Facts(
+            node, staleness.option_digests(node, self.graph.target(node)), code, inputs, target, adds, time.time()
+        )
 
     def reasons(self, node: Document) -> list[str]:
         """Why the node is stale, its ancestors aside."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,7 @@ from dataflow.records.values import Record, show
 from dataflow.stores.mongodb.client import driver_errors
 
 _PACKAGE = str(Path(__file__).parents[1])
+_PLUMBING = re.compile(r"/(contextlib\.py|concurrent/futures/|pymongo/synchronous/client_session|pymongo/_csot)")
 _REPORT_SECONDS = 0.25
 
 
@@ -161,7 +163,7 @@ def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [
         frame
         for frame in frames
-        if not frame.filename.startswith((_PACKAGE, "<frozen")) and "contextlib" not in frame.filename
+        if not frame.filename.startswith((_PACKAGE, "<frozen")) and not _PLUMBING.search(frame.filename)
     ]
 
 

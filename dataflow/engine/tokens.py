@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any
 from zlib import crc32
 
-import bson
 from bson import ObjectId
 from xxhash import xxh3_64_intdigest
 
-from dataflow.stores.mongodb import codec
+from dataflow.records.values import digest_of, in_field_order
 
 NONE = -1  # the token of a null key, and the missing side of an unmatched record. No hash gives it.
 
@@ -27,25 +27,25 @@ def of_ids(ids: Sequence[Any]) -> tuple[Sequence[int], dict[int, bytes]]:
     """A natural number is its own token. Any other id gets a negative one, and a spelling that `id_from` reads."""
     if set(map(type, ids)) == {int} and min(ids) >= 0 and max(ids) < 2**63:
         return ids, {}
-    spelt = [b"o" + each.binary if type(each) is ObjectId else _spelling(each) for each in ids]
-    tokens = [each if isinstance(each, int) else -2 - (xxh3_64_intdigest(each) >> 2) for each in spelt]
-    return tokens, {token: each for token, each in zip(tokens, spelt, strict=True) if isinstance(each, bytes)}
+    tokens, spellings = [], {}
+    for each in ids:
+        if type(each) is ObjectId:
+            spelling = name = b"o" + each.binary
+        elif type(each) is str:
+            spelling = name = b"s" + each.encode(errors="replace")
+        elif type(each) in (int, float, Decimal) and each == each and 0 <= each < 2**63 and each == int(each):
+            tokens.append(int(each))
+            continue
+        else:
+            spelling, name = b"p" + pickle.dumps(each), digest_of(in_field_order(each))
+        tokens.append(token := -2 - (xxh3_64_intdigest(name) >> 2))
+        spellings[token] = spelling
+    return tokens, spellings
 
 
 def id_from(spelling: bytes) -> Any:
     kind, rest = spelling[:1], spelling[1:]
-    return ObjectId(rest) if kind == b"o" else rest.decode() if kind == b"s" else codec.decode(rest)[""]
-
-
-def _spelling(value: Any) -> int | bytes:
-    if type(value) is str:
-        return b"s" + value.encode(errors="replace")
-    if type(value) in (int, float, Decimal) and value == value and 0 <= value < 2**63 and value == int(value):
-        return int(value)
-    try:
-        return b"b" + bson.encode({"": value}, codec_options=codec.OPTIONS)
-    except (bson.errors.BSONError, ArithmeticError):  # a SQL store may hold it. No refresh will find it by this name.
-        return b"s" + ascii(value).encode()
+    return ObjectId(rest) if kind == b"o" else rest.decode() if kind == b"s" else pickle.loads(rest)
 
 
 def _stable_hash(key: Any) -> int:

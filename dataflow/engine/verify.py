@@ -63,7 +63,7 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
         assert dataset and survey.loader
         attempt = Rebuild(survey, node, lease, dataset, adopt=True)
         build = Build(attempt.recipe(build_shape, None), survey.loader, survey.snapshot, pool)
-        build.expect(attempt.known_pace, alone=True)
+        build.expect(attempt.known_pace, alone=True, distrust=True)
         with writes.staged(dataset) as staging:
             written = build.write(staging)
             same = staging.repeats(written, build.ordered, unknown=True)

@@ -38,6 +38,7 @@ from dataflow.nodes.params import ParamsField, in_this_run
 from dataflow.nodes.reading import Readable
 from dataflow.nodes.signatures import keywords_for
 from dataflow.records.batches import batches_of
+from dataflow.records.query import Query
 from dataflow.records.values import Record
 
 OWN_TARGET = ObjectId(bytes(12))  # `data_node_id` was left out
@@ -95,7 +96,9 @@ class ComputeNode(Readable, Computable, Node):
             around = node, graph.inputs(node), graph.target(node), catalog, settings.project()
             with _as_compute_error():
                 recipe = Recipe(shape_of, *around, memory=memory)
-                return Build(recipe, Loader(), partial(reads.snapshot, catalog)).first(limit)
+                return Build(recipe, Loader(), partial(reads.snapshot, catalog)).first(
+                    sys.maxsize if Query.of(limit=limit).limit is None else limit
+                )
 
     def accept(self, params: Params = None) -> None:
         """Takes the node's output as right for its options and code as they now are, after a harmless edit."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import cache
@@ -13,6 +13,8 @@ from uuid import UUID
 
 import xxhash
 from bson import ObjectId
+
+from dataflow.settings import redact
 
 Record = dict[str, Any]
 
@@ -36,7 +38,15 @@ _ORDER = ["null", "number", "string", "dict", "list", "binary", "uuid", "objecti
 _OWN_KEY = frozenset({int, str, type(None)})
 _AS_THEY_ARE = _OWN_KEY | {float, bool}
 
-_short = reprlib.Repr()
+
+class _Short(reprlib.Repr):
+    def repr_str(self, x: str, level: int) -> str:
+        return super().repr_str(
+            redact(x) if len(x) >= self.maxstring - 2 else x, level
+        )  # a cut could leave half a secret
+
+
+_short = _Short()
 _short.maxdict, _short.maxlist, _short.maxstring, _short.maxother = 20, 10, 200, 200
 
 
@@ -99,6 +109,17 @@ def key_of(value: Any) -> Hashable:
 def keys_of(values: list[Any]) -> list[Hashable]:
     """`key_of` for each value, with no work for the usual keys."""
     return values if set(map(type, values)) <= _OWN_KEY else list(map(key_of, values))
+
+
+def id_keys(ids: Iterable[Any]) -> list[Hashable]:
+    """`keys_of` for ids, in which MongoDB tells two dicts apart by the order of their fields."""
+    return keys_of([in_field_order(each) if type(each) is dict else each for each in ids])
+
+
+def in_field_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"": [[name, in_field_order(item)] for name, item in value.items()]}
+    return list(map(in_field_order, value)) if isinstance(value, list) else value
 
 
 def digest_of(value: Any) -> bytes:

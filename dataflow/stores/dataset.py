@@ -133,9 +133,9 @@ class Snapshot(ABC):
         """
         raise NeedsRebuild(NO_STREAM)
 
-    def ends_with(self, ids: Sequence[Any]) -> bool:
-        """Whether no other record follows any of those with these ids."""
-        return False
+    def last_ids(self, count: int) -> list[Any]:
+        """The ids of the last records, in any order, from a snapshot that has a bookmark."""
+        return []
 
 
 class Staging(ABC):

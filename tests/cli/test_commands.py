@@ -48,7 +48,7 @@ def on_terminal(*arguments):
 
 
 def test_a_pipeline_from_import_to_export(pipeline, run, project):
-    assert " ".join(words(run("plan", "-f", "pipeline.py", "total").stdout)[1]) == "dollars stale it has never run"
+    assert " ".join(words(run("plan", "-f", "pipeline.py", "total").stdout)[1]) == "dollars stale it has never run full"
     done = run("compute", "total")
     assert "uses the embedded server" in done.stderr
     assert [row[:4] for row in words(done.stdout)[1:]] == [

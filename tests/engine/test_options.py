@@ -11,6 +11,7 @@ import dataflow
 from dataflow import ComputeError, DataNode, FunctionNode, MapNode, UpsertNode, UsageError
 from dataflow.checks import MinCount, NotNull, OneOf, References, Unique
 from dataflow.stores.mongodb.dataset import MongoDataset
+from tests.support.nodes import holding
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -163,3 +164,19 @@ def test_a_source_that_has_not_changed_in_time_is_overdue(run, mongo):
     assert "overdue" in run("ls").stdout
     mongo.main.feed.insert_one({"n": 2})
     assert "overdue" not in run("ls").stdout
+
+
+@pytest.mark.parametrize("check", [Unique("idd"), OneOf("idd", [1]), References("idd", "copy", "id")])
+def test_a_check_on_a_field_that_no_record_has_fails(check):
+    node = dataflow.WhereNode.create(
+        "copy", dependency_ids=[holding("a", [{"id": 1}])], where={"id": 1}, checks=[check]
+    )
+    with pytest.raises(ComputeError, match='Did you mean "id"'):
+        node.compute()
+
+
+def test_a_new_schema_on_the_target_makes_its_producer_stale():
+    node = dataflow.WhereNode.create("copy", dependency_ids=[holding("a", [{"id": 1}])], where={"id": 1})
+    node.compute()
+    DataNode.create("copy", schema={"id": "integer"})
+    assert node.plan().steps["copy"].reasons == ["its target's schema changed"]

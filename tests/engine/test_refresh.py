@@ -2,6 +2,8 @@
 
 import shutil
 import stat
+from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pymongo
@@ -365,6 +367,95 @@ def test_the_lineage_stays_bounded_and_private(monkeypatch):
     assert [each["n"] for each in node.all()] == list(range(8, 20))
 
 
+def test_an_accepted_edit_of_the_keys_leaves_no_lineage_behind():
+    source = holding("source", [{"a": n % 2, "b": 5, "at": n} for n in range(10)])
+    node = NewestNode.create("newest", dependency_ids=[source], id_key=["a", "b"], date_key="at")
+    node.compute()
+    node.id_key = ["b", "a"]
+    node.save()
+    node.accept()
+    source.add([{"a": 1, "b": 5, "at": 11}])
+    refreshed(node, "full", "accepted")
+    assert sorted(each["at"] for each in node.all()) == [8, 11]
+
+
+def by_time(record):
+    return {"_id": datetime(2024, 1, 1, microsecond=1000 + record["n"] * 100), "n": record["n"]}
+
+
+@pytest.mark.parametrize("store", ["postgresql", "mysql"], indirect=True)
+class TestSqlTargets:
+    def test_ids_keep_their_microseconds(self, store):
+        source = numbers(5)
+        node = MapNode.create(
+            "m", dependency_ids=[source], function=by_time, data_node_id=DataNode.create("t", **store)
+        )
+        node.compute()
+        source.clear({"n": 3})
+        refreshed(node)
+        assert [each["n"] for each in node.all()] == [0, 1, 2, 4]
+
+    @pytest.mark.parametrize("odd", [{"v": 2.5}, {"v": "text"}, {"v": Decimal("0.125")}, {"v": 1, "email": "a"}])
+    def test_columns_are_those_of_a_rebuild(self, store, odd):
+        source = holding("source", [{"n": n, "v": 1} for n in range(5)] + [{"n": 9, **odd}, {"n": 8, **odd}])
+        node = WhereNode.create(
+            "w", dependency_ids=[source], where={"x": None}, data_node_id=DataNode.create("t", **store)
+        )
+        node.compute()
+        source.clear({"n": 9})
+        refreshed(node)
+        source.clear({"n": 8})
+        refreshed(node, "full", "may have to change")
+        assert repr(node.all()) == repr(source.all())
+
+
+def test_ids_are_the_same_only_where_mongodb_says_so(mongo):
+    live = mongo.main.live
+    live.insert_many([{"_id": each, "v": 0} for each in ({"a": 1, "b": 2}, {"b": 2, "a": 1}, -1, *range(9))])
+    node = WhereNode.create("all", dependency_ids=[ReadOnlyDataNode.create("live")], where={"x": None})
+    node.compute()
+    live.update_many({"_id.a": 1}, {"$set": {"v": 1}})
+    live.delete_one({"_id": -1})
+    live.insert_one({"_id": -1.0, "v": 2})
+    refreshed(node)
+    assert repr(node.all()) == repr(list(live.find(sort=["_id"])))
+
+
+def test_a_collection_that_is_restored_under_its_uuid_is_rebuilt(mongo):
+    mongo.main.live.insert_many([{"_id": n} for n in range(10)])
+    node = WhereNode.create("all", dependency_ids=[ReadOnlyDataNode.create("live")], where={"x": None})
+    node.compute()
+    [described] = mongo.main.list_collections(filter={"name": "live"})
+    mongo.main.live.drop()
+    again = {"op": "c", "ns": "main.$cmd", "ui": described["info"]["uuid"], "o": {"create": "live"}}
+    mongo.admin.command("applyOps", [again])
+    mongo.main.live.insert_one({"_id": 3})
+    refreshed(node, "full")
+    assert node.all() == [{"_id": 3}]
+
+
+def test_an_upsert_of_the_same_records_is_no_change():
+    source, records = dataflow.UpsertNode.create("source", index_key="n"), [{"n": n, "v": 1} for n in range(50)]
+    source.add(records)
+    node = mapped(source)
+    source.add(records)
+    assert not node.is_stale()
+    source.add([*records, {"n": 7, "v": 2}])
+    refreshed(node)
+    assert calls() == [7]
+
+
+def test_a_file_written_again_with_the_same_bytes_is_unchanged():
+    Path("names.csv").write_text("n,name\n20,a\n")
+    source = numbers()
+    node = JoinNode.create("j", dependency_ids=[source, FileNode.create("names", path="names.csv")], key1="n", key2="n")
+    node.compute()
+    Path("names.csv").write_text("n,name\n20,a\n")
+    source.add([{"n": 20}])
+    refreshed(node)
+    assert node.all() == [{"n": 20, "name": "a"}]
+
+
 class TestSql:
     @pytest.fixture
     def source(self):
@@ -389,6 +480,13 @@ class TestSql:
         assert last() == "[{'n': 5999, 'v': 1.0, 'new': None}]"
         source.clear({"n": -1})
         assert last() == "[{'n': 5999, 'v': 1}]"
+
+    def test_a_record_that_comes_in_before_others_takes_its_place(self, mongo):
+        mongo.main.live.insert_many([{"_id": n * 2, "v": n} for n in range(2000)])
+        ReadOnlyDataNode.create("live")
+        for added in ([], [3995], [-1, 5000]):
+            mongo.main.live.insert_many([{"_id": each, "v": -each} for each in added]) if added else None
+            assert dataflow.query("SELECT v FROM live") == list(mongo.main.live.find({}, {"_id": 0}, sort=["_id"]))
 
     def test_copies_stay_under_the_cap(self, source, monkeypatch):
         monkeypatch.setattr(caches, "COLUMNS_BYTES", 250_000)

@@ -200,7 +200,7 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
 
 
 EXPECTED_ERRORS = ("out of order", "`_id`", "must be unique", "no record of")
-_ANY = ("its target's columns must change", "gain or lose their own `_id`")
+_ANY = ("its target's columns must change", "gain or lose their own `_id`", "may have to change")
 EXCUSES = dict.fromkeys(["map", "where", "newest", "group"], _ANY) | {
     "join": (*_ANY, "must look for the matches"),
     "merge": (*_ANY, "is not at the end", "kept no lineage"),

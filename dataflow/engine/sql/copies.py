@@ -23,13 +23,14 @@ from dataflow.engine.sql.drafts import Draft, opened
 from dataflow.engine.tokens import of_ids
 from dataflow.records import tables
 from dataflow.records.batches import head
-from dataflow.records.values import Record, keys_of
+from dataflow.records.values import Record, id_keys
 from dataflow.stores.dataset import Batches, NeedsRebuild, Snapshot
 
 Sink = Callable[[pa.Schema, Iterator[pa.RecordBatch]], list[str]]
 FEWEST_ROWS = 1000
 _MOST_CHANGES = 200_000
 _MOST_WITNESSES = 100_000
+_OUT_OF_ORDER = 10_000
 _BATCH_BYTES = 8_000_000
 _BYTES_PER_CHANGE = 10_000  # writing that much of a copy costs what reading a change again does
 _CURRENT_SECONDS = 3600  # an older copy is written anew, before the history since it can be lost
@@ -53,6 +54,8 @@ def load(source: Snapshot, reading: Reading, sink: Sink, tally: Tally) -> list[s
         return None
     label = source.place(), reading.fields, reading.always, sorted(reading.declared.items()), reading.label
     path = folder / xxhash.xxh3_128_hexdigest(ascii(label).encode())
+    if tally.distrusts:
+        return _read_anew(path, source, reading, sink, tally)
     try:
         schema, batches = _brought_up_to_date(path, source, reading, tally)
     except (NeedsRebuild, OSError, pa.ArrowException):
@@ -85,18 +88,43 @@ def _brought_up_to_date(
     found = path.stat()
     changed, source = source.changes(notes["bookmark"], min(_MOST_CHANGES, source.rows // 10))
     if changed:
-        ids = [*notes["witnesses"], *changed]
-        reader = _Reader(source.only(list(dict(zip(keys_of(ids), ids, strict=True)).values())), reading, Tally())
-        read = reading.run(reader.read, reader.table)
-        if read.schema != schema:
-            raise NeedsRebuild("its types may have changed")
-        tokens = integers(of_ids(changed)[0])
-        new = read.filter(pc.is_in(read.columns[-1], tokens))
+        new, tokens = _read(source, reading, schema, notes["witnesses"], changed)
         tally.rows_read += len(new)
-        batches = _changed(batches, new, tokens)
+        hits = [pc.is_in(batch.columns[-1], tokens) for batch in batches]
+        before = pa.chunked_array(
+            [batch.columns[-1].filter(hit) for batch, hit in zip(batches, hits, strict=True)], pa.int64()
+        )
+        added = set(new.columns[-1].to_pylist()) - set(before.to_pylist())
+        last = _last_ids(source, added)
+        if len(last) > len(added):  # some came in before older records, which are then read again too
+            new, tokens = _read(source, reading, schema, notes["witnesses"], [*changed, *last])
+            hits = [pc.is_in(batch.columns[-1], tokens) for batch in batches]
+        batches = list(_changed(zip(batches, hits, strict=True), new, integers(of_ids(last)[0])))
     if len(changed) * _BYTES_PER_CHANGE > found.st_size or time.time() - found.st_mtime > _CURRENT_SECONDS:
         batches = _saved(path, schema, batches, notes | {"bookmark": source.bookmark()})
     return schema.remove(len(schema) - 1), batches
+
+
+def _read(
+    source: Snapshot, reading: Reading, schema: pa.Schema, witnesses: list[Any], changed: list[Any]
+) -> tuple[pa.Table, pa.Array]:
+    """The changed records that exist, and the tokens of all."""
+    ids = [*witnesses, *changed]
+    reader = _Reader(source.only(list(dict(zip(id_keys(ids), ids, strict=True)).values())), reading, Tally())
+    read = reading.run(reader.read, reader.table)
+    if read.schema != schema:
+        raise NeedsRebuild("its types may have changed")
+    tokens = integers(of_ids(changed)[0])
+    return read.filter(pc.is_in(read.columns[-1], tokens)), tokens
+
+
+def _last_ids(source: Snapshot, added: set[int]) -> list[Any]:
+    """The last ids of the source, with all the added ones among them. Ids from several programs come out of order."""
+    for count in (len(added), len(added) + _OUT_OF_ORDER):
+        last = source.last_ids(count) if added else []
+        if added.issubset(of_ids(last)[0]):
+            return last
+    raise NeedsRebuild("a record was added in the middle")
 
 
 class _Reader:
@@ -122,19 +150,18 @@ class _Reader:
         return pa.Table.from_batches(map(self.with_tokens, batches), schema.append(_TOKENS))
 
 
-def _changed(old: Iterable[pa.RecordBatch], new: pa.Table, changed: pa.Array) -> Iterator[pa.RecordBatch]:
-    """A changed record keeps its place, a deleted one goes, and an added one comes last."""
-    placed = [integers([])]
-    for batch in old:
-        hit = pc.is_in(batch.columns[-1], changed)
-        if not hit.true_count:
+def _changed(old: Iterable[tuple[pa.RecordBatch, pa.Array]], new: pa.Table, last: pa.Array) -> Iterator[pa.RecordBatch]:
+    """Each batch comes with which of its rows changed. Those give way to their `new` form, unless it goes `last`."""
+    goes_last = pc.is_in(new.columns[-1], last)
+    stays = new.filter(pc.invert(goes_last))
+    for batch, hit in old:
+        if hit.true_count:
+            own = pc.indices_nonzero(pc.is_valid(hit)).cast(pa.int64())
+            picks = pc.if_else(hit, pc.add(pc.index_in(batch.columns[-1], stays.columns[-1]), len(batch)), own)
+            yield from pa.concat_tables([pa.Table.from_batches([batch]), stays]).take(picks.drop_null()).to_batches()
+        else:
             yield batch
-            continue
-        placed.append(batch.columns[-1].filter(hit))
-        own = pc.indices_nonzero(pc.is_valid(hit)).cast(pa.int64())
-        picks = pc.if_else(hit, pc.add(pc.index_in(batch.columns[-1], new.columns[-1]), len(batch)), own)
-        yield from pa.concat_tables([pa.Table.from_batches([batch]), new]).take(picks.drop_null()).to_batches()
-    yield from new.filter(pc.invert(pc.is_in(new.columns[-1], pa.concat_arrays(placed)))).to_batches()
+    yield from new.filter(goes_last).to_batches()
 
 
 def _enlarged(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

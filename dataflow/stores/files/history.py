@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xxhash
@@ -12,12 +12,16 @@ import xxhash
 from dataflow.records.query import Query
 from dataflow.stores.dataset import Identified, NeedsRebuild, Snapshot
 from dataflow.stores.evaluated import Spooled
+from dataflow.stores.files.matches import identity_of
 from dataflow.stores.files.snapshot import File, FileSnapshot
 
 _MOST_FILES = 100_000  # whose ids a bookmark lists
 
 
+@dataclass(frozen=True)
 class TracedFiles(FileSnapshot):
+    ids: dict[str, int] = field(default_factory=dict)  # by name, once asked for. The parts of a snapshot share them.
+
     def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
         for file, shared in zip(self.files, map(self._id, self.files), strict=True):
             for _, batch in Snapshot.traced(replace(self, files=[file]), query, fields):
@@ -48,12 +52,16 @@ class TracedFiles(FileSnapshot):
             raise NeedsRebuild("has no file that is unchanged")
         return list(before ^ now), self
 
-    def ends_with(self, ids: Sequence[Any]) -> bool:
-        return set(map(self._id, self.files[-len(ids) :])) == set(ids)
+    def last_ids(self, count: int) -> list[Any]:
+        return list(map(self._id, self.files[-count:]))
 
     @property
     def _reading(self) -> str:
         return ascii([self.schema, self.path_key, self.options])
 
     def _id(self, file: File) -> int:
-        return xxhash.xxh3_64_intdigest(ascii([file.name, str(file.path), file.stamp, self._reading]).encode()) >> 1
+        if file.name not in self.ids:
+            content = identity_of([(file.name, file.path)])
+            file.confirm_unchanged()
+            self.ids[file.name] = xxhash.xxh3_64_intdigest(f"{content} {self._reading}".encode()) >> 1
+        return self.ids[file.name]

@@ -85,8 +85,10 @@ def _either(
         raise HistoryLost from None
 
 
-def _entries(db: Db, after: Timestamp, until: Timestamp, names: Any, *stages: Record) -> Iterator[Record]:
-    kinds = [{"op": {"$nin": ["c", "n"]}, "ns": names}, _BATCHES, {"o.renameCollection": names}]
+def _entries(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str], *stages: Record) -> Iterator[Record]:
+    full = {"$in": [f"{db.name}.{name}" for name in names]}
+    dropped = {"op": "c", "ns": f"{db.name}.$cmd", "o.drop": {"$in": list(names)}}  # a restore can bring back its UUID
+    kinds = [{"op": {"$nin": ["c", "n"]}, "ns": full}, _BATCHES, {"op": "c", "o.renameCollection": full}, dropped]
     pipeline = [{"$match": {"ts": {"$gt": after, "$lte": until}, "$or": kinds}}, *stages]
     command = {"aggregate": "oplog.rs", "pipeline": pipeline, "cursor": {"batchSize": _AT_ONCE}}
     with closing(raw_batches(db.client.local, command, _AT_ONCE)) as arrays:
@@ -96,19 +98,16 @@ def _entries(db: Db, after: Timestamp, until: Timestamp, names: Any, *stages: Re
 
 def _writes_in_oplog(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str]) -> Iterator[tuple[str, Writes]]:
     watched = {"$in": [f"{db.name}.{name}" for name in names]}
+    command = {"$ifNull": ["$o.renameCollection", {"$concat": [{"$literal": f"{db.name}."}, "$o.drop"]}]}
     touched = {
-        "$cond": [
-            _IS_BATCH,
-            {"$setUnion": "$o.applyOps.ns"},
-            {"$cond": [{"$eq": ["$op", "c"]}, "$o.renameCollection", "$ns"]},
-        ]
+        "$cond": [_IS_BATCH, {"$setUnion": "$o.applyOps.ns"}, {"$cond": [{"$eq": ["$op", "c"]}, command, "$ns"]}]
     }
     sums = {"first": {"$min": "$first"}, "last": {"$max": "$last"}, "entries": {"$sum": "$entries"}}
     for entry in _entries(
         db,
         after,
         until,
-        watched,
+        names,
         {"$group": {"_id": touched, "first": {"$min": "$ts"}, "last": {"$max": "$ts"}, "entries": {"$sum": 1}}},
         {"$unwind": "$_id"},
         {"$match": {"_id": watched}},
@@ -123,8 +122,8 @@ def _records_in_oplog(db: Db, after: Timestamp, until: Timestamp, name: str, but
     each = ["$$this.op", {"$cond": [{"$eq": ["$$this.op", UPDATED]}, "$$this.o2", "$$this.o"]}]
     writes = {"$map": {"input": {"$cond": [_IS_BATCH, ours, ["$$ROOT"]]}, "in": each}}
     others = [{"$match": {"lsid.id": {"$ne": but}}}] if but else []
-    for entry in _entries(db, after, until, full, *others, {"$project": {"writes": writes}}):
-        if any(kind == "c" for kind, _ in entry["writes"]):  # it was renamed away, and could be changed under that name
+    for entry in _entries(db, after, until, [name], *others, {"$project": {"writes": writes}}):
+        if any(kind == "c" for kind, _ in entry["writes"]):  # it was dropped, or renamed away and perhaps changed
             raise HistoryLost
         yield entry["writes"]
 

@@ -11,7 +11,7 @@ from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
-from dataflow.records.values import Record, key_of
+from dataflow.records.values import Record, id_keys
 from dataflow.stores.dataset import UNSEEN, Dataset, NeedsRebuild, Patch, Patched
 from dataflow.stores.mongodb import codec, picking, spans
 from dataflow.stores.mongodb.collections import Collection
@@ -49,11 +49,11 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
     for body in (body for bodies in new for body in bodies):
         stays.append(body in leaving)
         leaving.discard(body)
-    kept, flags = set(map(key_of, compress(patch.ids, stays))), iter(stays)
+    kept, flags = set(id_keys(compress(patch.ids, stays))), iter(stays)
     entering = [[body for body in bodies if not next(flags)] for bodies in new]
     if not leaving and not any(entering):
         return Patched(version, 0, 0)
-    deletes = [DeleteOne({"_id": each}) for each in removed if key_of(each) not in kept]
+    deletes = [DeleteOne({"_id": each}) for each, key in zip(removed, id_keys(removed), strict=True) if key not in kept]
 
     def write(session: ClientSession) -> Any:
         if deletes:

@@ -15,7 +15,12 @@ _READERS = 3  # the server takes longer to find a record than we take to use it
 
 
 def in_order(ids: Sequence[Any]) -> list[Any]:
-    return sorted(ids) if set(map(type, ids)) == {int} else sorted(ids, key=rank)
+    return sorted(ids) if set(map(type, ids)) == {int} else sorted(ids, key=place)
+
+
+def place(value: Any) -> tuple[Any, ...]:
+    """MongoDB sorts bytes by their length first."""
+    return (rank(value)[0], len(value), value) if isinstance(value, bytes) else rank(value)
 
 
 def found(ids: Sequence[Any], find: Callable[[Record], list[T]]) -> Iterator[T]:

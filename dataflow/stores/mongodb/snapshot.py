@@ -16,7 +16,7 @@ from pymongo.errors import OperationFailure
 from dataflow.errors import DataChanged, DataError, UsageError
 from dataflow.records.paths import project
 from dataflow.records.query import Query
-from dataflow.records.values import Record, key_of, keys_of, rank
+from dataflow.records.values import Record, id_keys, key_of
 from dataflow.records.where import Condition, matching
 from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Page, Snapshot, Unsettled
 from dataflow.stores.mongodb import picking, queries, spans
@@ -142,7 +142,7 @@ class MongoSnapshot(Snapshot):
     def only(self, ids: Sequence[Any]) -> Snapshot:
         if not self.own_ids:
             return self
-        known = {key: self.known[key] for key in self.known.keys() & keys_of(list(ids))}
+        known = {key: self.known[key] for key in self.known.keys() & id_keys(ids)}
         size = self.size * len(ids) // max(1, self.rows)
         return replace(self, ids=picking.in_order(ids), known=known, rows=len(ids), size=size)
 
@@ -160,9 +160,9 @@ class MongoSnapshot(Snapshot):
         ids, known = spans.changes(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
         return ids, replace(self, known=known)
 
-    def ends_with(self, ids: Sequence[Any]) -> bool:
-        last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": len(ids)}
-        return {key_of(record["_id"]) for batch in self._run(last) for record in batch} == set(keys_of(list(ids)))
+    def last_ids(self, count: int) -> list[Any]:
+        last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": count, "batchSize": count}
+        return [record["_id"] for batch in self._run(last) for record in batch]
 
     @property
     def _plain(self) -> bool:
@@ -175,11 +175,11 @@ class MongoSnapshot(Snapshot):
 
         size = self._batch_size
         for some in (ids[start : start + size] for start in range(0, len(ids), size)):
-            bodies = list(map(self.known.get, keys_of(list(some))))
+            bodies = list(map(self.known.get, id_keys(some)))
             records = bson.decode_all(documents(list(filter(None, bodies)), None), OPTIONS)
             records += picking.found([each for each, body in zip(some, bodies, strict=True) if body is None], find)
             numbered = {type(record["_id"]) for record in records} == {int}
-            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: rank(record["_id"]))
+            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: picking.place(record["_id"]))
 
     @property
     def _ranged(self) -> bool:

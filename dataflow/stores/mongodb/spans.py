@@ -13,7 +13,7 @@ from typing import Any
 from bson import Timestamp
 
 from dataflow.errors import DataError
-from dataflow.records.values import keys_of
+from dataflow.records.values import id_keys
 from dataflow.stores.dataset import NeedsRebuild
 from dataflow.stores.mongodb import codec
 from dataflow.stores.mongodb.collections import Db
@@ -60,7 +60,7 @@ def changes(
                 documents = [document for kind, document in writes if kind == INSERTED and room > 0]
                 bodies = codec.encode(documents) if documents else []
                 room, inserted = room - sum(map(len, bodies)), iter(bodies)
-                for key, each, (kind, _) in zip(keys_of(ids), ids, writes, strict=True):
+                for key, each, (kind, _) in zip(id_keys(ids), ids, writes, strict=True):
                     found[key], known[key] = (
                         each,
                         next(inserted, None) if kind == INSERTED else b"" if kind == DELETED else None,

@@ -40,7 +40,7 @@ def apply(
                 f"the record {show(records[place])} would replace one whose `_id` is {show(old_id)}, and an `_id` "
                 "cannot change. Give it the same one, or rename that field."
             )
-    writes: list[Any] = [ReplaceOne({"_id": old_id}, _raw(chunk.bodies[place])) for old_id, place in replaced]
+    writes: list[Any] = [ReplaceOne({"_id": old_id}, _raw(chunk, place, old_id)) for old_id, place in replaced]
     try:
         if writes:
             db[name].bulk_write(writes, session=session)
@@ -53,5 +53,8 @@ def apply(
     return next_id + len(new)
 
 
-def _raw(body: bytes) -> RawBSONDocument:
-    return RawBSONDocument(codec.documents([body], None))
+def _raw(chunk: Chunk, place: int, old_id: Any) -> RawBSONDocument:
+    """With its `_id`, or the server would take the same record for a change."""
+    return RawBSONDocument(
+        codec.documents([chunk.bodies[place]], old_id if chunk.made_ids and type(old_id) is int else None)
+    )
