@@ -121,5 +121,7 @@ def _with_values(node: Document, declared: Mapping[str, params.Param], given: Gi
         for name in node.get("_fills", ()):
             if values[name] is None:
                 raise params.missing(name)
+        for name, reader in node.get("_in_code", ()):
+            placeholders.require_plain(f'the parameter "{name}"', params.as_text(values[name]), reader)
     chosen_ones = {name: value for name, value in values.items() if given.get(name) is not None}
     return node | {"_values": values, "_given": params.as_texts(chosen_ones)}

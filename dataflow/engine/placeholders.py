@@ -12,10 +12,15 @@ from dataflow.records.values import show
 
 _INSIDE = r"(?P<name>[A-Za-z_]\w*(?:\[\d+\])?)(?::(?P<format>%[^{}]*|[^{}\s]+))?"
 _PLACEHOLDER = re.compile(rf"(?<!\$)(?P<doubled>\{{)?\{{{_INSIDE}\}}(?(doubled)\}})")
+_PLAIN = re.compile(r"(?:[\w.:/@+]|-(?!-)|(?<=\d) (?=\d))*")
+
+
+def every(template: str) -> list[re.Match[str]]:
+    return [found for found in _PLACEHOLDER.finditer(template) if not found["doubled"]]
 
 
 def names(template: str) -> list[str]:
-    return [found["name"] for found in _PLACEHOLDER.finditer(template) if not found["doubled"]]
+    return [found["name"] for found in every(template)]
 
 
 def whole(template: str) -> re.Match[str] | None:
@@ -35,6 +40,15 @@ def formatted(found: re.Match[str], values: Mapping[str, Any]) -> str:
         return format(value, found["format"]) if found["format"] else as_text(value)
     except ValueError:
         raise UsageError(f"{found[0]} is no format for {show(value)}. Check the parameter's type.") from None
+
+
+def require_plain(what: str, text: str, reader: str) -> None:
+    """No quoting suits every language, so only a word, a number or a time goes into code. It may be a secret."""
+    if not _PLAIN.fullmatch(text):
+        raise UsageError(
+            f"{reader} would run {what} as code, so its value can hold only letters, digits and . : / @ + - _. "
+            "Pass it to that code as an argument of its own."
+        )
 
 
 def fill_path(template: str, values: Mapping[str, Any]) -> str:

@@ -71,6 +71,10 @@ class CommandNode(ComputeNode):
 
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
         own: Document = {"_speaks": True, "_fills": [name for name in self._placeholders() if name in self._values]}
+        in_code = [
+            [each["name"], by] for each, by in command_line.in_code(self.command) if each["name"] in self._values
+        ]
+        own |= {"_in_code": in_code} if in_code else {}
         own |= {"_writes_as": BYTES} if self.write == "replace" else {}
         return super()._prepare(catalog, old, new | own) | own
 

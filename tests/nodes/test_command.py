@@ -143,6 +143,37 @@ def test_a_value_is_no_syntax_in_a_shells_script(start):
     assert not Path("hacked").exists()
 
 
+def test_a_value_arrives_whole_in_a_here_document():
+    shell("cat <<END > {output}\nit's {text}\nEND", "out.txt", params=TEXT).compute(params={"text": AWKWARD})
+    assert Path("out.txt").read_text() == f"it's {AWKWARD}\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [sys.executable, "-c", "print('{text}')"],
+        ["sh", "-c", "eval echo {text}"],
+        ["sh", "-c", "sh -c 'echo {text}'"],
+        ["bash", "-c", "echo $(({text}))"],
+    ],
+)
+def test_only_a_plain_value_goes_into_code(command):
+    node = CommandNode.create("program", command=command, params=TEXT)
+    with pytest.raises(UsageError, match='would run the parameter "text" as code'):
+        node.compute(params={"text": "a[$(touch hacked)]"})
+    assert runs.recent(current(), 1) == []
+    node.compute(params={"text": "-12"})
+    assert said() == ["-12"]
+
+
+def test_a_files_name_does_not_become_code():
+    command = [sys.executable, "-c", "open('{output}', 'w')"]
+    node = CommandNode.create("p", command=command, params=TEXT, data_node_id=FileNode.create("o", path="{text}.txt"))
+    node.compute(params={"text": "a b"})
+    with pytest.raises(ComputeError, match="would run the path"):
+        node.compute(params={"text": "a'+'b"})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -150,6 +181,7 @@ def test_a_value_is_no_syntax_in_a_shells_script(start):
         ({"command": ["echo", None]}, "must be a list"),
         ({"command": ["echo", "{txet}"], "params": TEXT}, 'Did you mean "text"'),
         ({"command": ["cat", "{input}"]}, "cannot fill"),
+        ({"command": ["sh", "-c", "cat <<'E'\n{text}\nE"], "params": TEXT}, "quoted here-document"),
         ({"command": ["touch", "{output}"], "data_node_id": None}, "both, or neither"),
         ({"command": ["touch", "out.log"], "data_node_id": "out"}, "both, or neither"),
         ({"command": ["touch", "{output}"], "data_node_id": "out", "write": "append"}, "written whole"),

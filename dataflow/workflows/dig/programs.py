@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from dataflow import settings
+from dataflow.engine.placeholders import require_plain
 from dataflow.engine.programs import run_program
 from dataflow.errors import UsageError
-from dataflow.workflows.dig import shell
+from dataflow.nodes import scripts
 from dataflow.workflows.dig.calls import Action, Call
 from dataflow.workflows.dig.files import Text
-from dataflow.workflows.dig.templates import as_text
+from dataflow.workflows.dig.templates import Filled, Variables, as_text
 
 _ENVIRONMENT_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -22,7 +23,7 @@ def sh(call: Call) -> Action:
     command = call.task.command
     if command is None or isinstance(command, dict | list):
         raise UsageError("sh> takes a command.")
-    script, values = shell.script(command, call.variables) if isinstance(command, Text) else (as_text(command), {})
+    script, values = _script(command, call.variables) if isinstance(command, Text) else (as_text(command), {})
     # Names in capitals are left to _env, so that a variable never changes PATH or the like by accident.
     plain = {k: as_text(v) for k, v in _arguments(call).items() if _ENVIRONMENT_NAME.fullmatch(k) and not k.isupper()}
     environment = plain | _environment(call) | values
@@ -47,6 +48,22 @@ def py(call: Call) -> Action:
     command = [sys.executable, "-P", "-u", "-B", str(program), ".".join(names[:size]), *names[size:]]
     environment = _environment(call) | {"DIG_VARIABLES": as_text(_arguments(call))}
     return lambda _: _run(call, command, environment)
+
+
+def _script(command: Text, variables: Variables) -> tuple[str, dict[str, str]]:
+    """The script, and the environment in which its values travel, so that the shell never parses one."""
+    text, environment = "", dict[str, str]()
+    for piece in variables.pieces(command):
+        if not isinstance(piece, Filled):
+            text += piece
+            continue
+        name, place = f"DIG_VALUE_{len(environment)}", scripts.place_after(text)
+        environment[name] = as_text(piece.value)
+        with command.blamed(piece.offset):
+            if place.reader:
+                require_plain("this template", environment[name], place.reader)
+            text += place.use(name)
+    return text, environment
 
 
 def _run(call: Call, command: list[str], environment: dict[str, str]) -> None:

@@ -52,6 +52,7 @@ LAUGHS = "".join(f"  v{n + 1}: &v{n + 1} [{f'*v{n}, ' * 9}]\n" for n in range(9)
         ("+a:\n  _export: {a: 'x${secret:key}'}\n  echo>: ${a}", 5, "a secret can go only to"),
         ("+a:\n  td>:\n  query: SELECT '${secret:key}'", 5, "a secret can go only to"),
         ("+a:\n  td>:\n  query: SELECT ${session_date}", 5, "must be a number or a name"),
+        ("+a:\n  v: it's\n  sh>: psql -c \"SELECT '${v}'\"", 5, "psql would run this template as code"),
         ("_error:\n  mail>: x", 4, "mail> is not supported"),
         ("timezone: Mars/Olympus", 3, "not a time zone"),
         ("schedule:\n  daily>: 25:00:00", 4, "does not fit daily>"),
