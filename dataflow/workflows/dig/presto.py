@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from secrets import token_hex
 from typing import Any
@@ -73,15 +74,49 @@ def _bare(value: Any, alone: bool) -> str:
 
 
 def _rewritten(tree: exp.Query, sql: Text, functions: Functions) -> str:
+    for unit in tree.find_all(exp.Var):  # sqlglot takes the quotes off a unit, as in date_add('day', ...)
+        if not re.fullmatch(r"[\w ]*", unit.name) or (" " in unit.name and isinstance(unit.parent, exp.TimeUnit)):
+            raise UsageError(f"{unit.name.lower()!r} is not a unit, such as 'day'.")
     for select in tree.find_all(exp.Select):
         _name_columns(select)
     for node in reversed(list(tree.walk(bfs=False))):  # arguments before their function
-        if isinstance(node, exp.Div):  # in both dialects this divides whole numbers as whole numbers, and others not
-            node.replace(exp.IntDiv(this=node.this, expression=node.expression))
+        if mend := _DIFFERENCES.get(type(node)):
+            node.replace(mend(node.copy()))
         elif isinstance(node, exp.Anonymous) and node.name.upper().startswith("TD_"):
             with sql.blamed(node.meta.get("start", 0)):
                 node.replace(exp.Var(this=functions.call(node.name.upper(), node.expressions)))
     return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
+
+
+def _whole_units(node: exp.Expression) -> exp.Expression:
+    unit = exp.Literal.string(node.text("unit"))
+    return exp.Anonymous(this="date_sub", expressions=[unit, node.expression, node.this])
+
+
+def _null_unless_found(node: exp.Expression) -> exp.Expression:
+    return exp.case().when(exp.RegexpLike(this=node.this.copy(), expression=node.expression.copy()), node)
+
+
+def _null_past_the_end(node: exp.Expression) -> exp.Expression:
+    parts = exp.Anonymous(this="string_split", expressions=[node.this, node.args["delimiter"]])
+    return exp.Anonymous(this="list_extract", expressions=[parts, node.args["part_index"]])
+
+
+def _numbered_groups(node: exp.Expression) -> exp.Expression:
+    if (new := node.args.get("replacement")) and new.is_string:
+        text = re.sub(r"\$(\d)|\\([^\\])|\\\\", lambda m: f"\\{m[1]}" if m[1] else m[2] or m[0], new.name)
+        node.set("replacement", exp.Literal.string(text))
+    return node
+
+
+# Where sqlglot's translation would give another result than Presto does.
+_DIFFERENCES: dict[type, Callable[[Any], exp.Expression]] = {
+    exp.Div: lambda node: exp.IntDiv(this=node.this, expression=node.expression),  # others still divide exactly
+    exp.DateDiff: _whole_units,
+    exp.RegexpExtract: _null_unless_found,
+    exp.RegexpReplace: _numbered_groups,
+    exp.SplitPart: _null_past_the_end,
+}
 
 
 def _name_columns(select: exp.Select) -> None:

@@ -51,6 +51,13 @@ def test_expressions_give_what_presto_and_treasure_data_give(project):
         "-7 / 2": -3,
         "CAST(7 AS DOUBLE) / 2": 3.5,
         "t / 86400 * 86400": seconds("2016-05-04T00:00Z"),
+        "date_diff('day', TIMESTAMP '2016-05-01 23:00:00', TIMESTAMP '2016-05-03 01:00:00')": 1,
+        "date_diff('month', DATE '2016-01-31', DATE '2016-02-01')": 0,
+        "regexp_extract('abc', 'x')": None,
+        "regexp_extract('abc', 'a(.)', 1)": "b",
+        r"regexp_replace('abab', '(a)', '$1\$')": "a$ba$b",
+        "split_part('a,b', ',', 2)": "b",
+        "split_part('a,b', ',', 3)": None,
         "cardinality(ARRAY[1, 2])": 2,
         "date_format(from_unixtime(t), '%Y-%m-%d %H:%i')": "2016-05-04 12:30",
     }
@@ -103,3 +110,10 @@ def test_a_bound_that_is_no_time_never_opens_the_range(project):
         query("SELECT TD_TIME_RANGE(1, 'soon', NULL)")
     with pytest.raises(UsageError, match="a date or seconds"):
         query("SELECT TD_TIME_RANGE(1, '20160502', NULL)")
+
+
+def test_a_value_in_a_units_quotes_is_only_a_unit(project):
+    sql = "SELECT date_add('${unit}', 1, TIMESTAMP '2016-05-02 00:00:00') = DATE '2016-05-03' AS t"
+    assert query(sql, unit="day") == [{"t": True}]
+    with pytest.raises(UsageError, match="not a unit"):
+        query(sql, unit="day AS a, 42")
