@@ -111,8 +111,12 @@ class _Attempts:
     def _run(self, tasks: list[Task], error: Any) -> ComputeError | None:
         left = {task.name: task for task in tasks if not self._session.has_finished(task.name)}
         nodes: dict[str, Document] = {}
-        for task in left.values():
-            nodes[task.name] = _node(task, [nodes[name]["_id"] for name in task.after if name in nodes])
+        ends: dict[str, list[ObjectId]] = {}  # a finished task stands for the unfinished ones before it
+        for task in tasks:
+            ends[task.name] = list(dict.fromkeys(key for name in task.after for key in ends[name]))
+            if task.name in left:
+                nodes[task.name] = _node(task, ends[task.name])
+                ends[task.name] = [nodes[task.name]["_id"]]
         tries: Counter[str] = Counter()
         rows: dict[str, int] = {}
 

@@ -30,8 +30,8 @@ class Session:
         return codec.decode(stored)["row"] if stored else {}
 
     def token(self, task: str) -> str:
-        """The same for each attempt at the task, until tasks are to be done again."""
-        return _digest(self._state["salt"] + task)
+        """The same for each attempt at the task, until it is to be done again."""
+        return _digest(self._state.get("salts", {}).get(_digest(task), self._state["salt"]) + task)
 
     def finish(self, task: str, results: Record | None) -> None:
         stored = codec.documents(codec.encode([{"row": results}]), None) if results else None
@@ -41,8 +41,9 @@ class Session:
     def forget(self, tasks: Iterable[str]) -> None:
         gone = set(map(_digest, tasks))
         kept = {key: stored for key, stored in self._state["finished"].items() if key not in gone}
-        self._state = {"finished": kept, "salt": secrets.token_hex(8)}
-        self._all.update_one(self._mine, {"$set": self._state})
+        changes = {"finished": kept, "salts": self._state.get("salts", {}) | dict.fromkeys(gone, secrets.token_hex(8))}
+        self._all.update_one(self._mine, {"$set": changes})
+        self._state |= changes
 
 
 def _digest(text: str) -> str:

@@ -41,8 +41,9 @@ class Variables:
         self.values, self.used, self._secret = values, set[str](), secret
 
     def add(self, layers: Iterable[dict[Any, Any]]) -> Variables:
-        """Sets variables in order, each of which may use those before it."""
+        """Sets variables in order, each of which may use those before it, and any plain value of its own layer."""
         for layer in layers:
+            self.values = merged(self.values, self.render(_plain(layer)))
             for name, raw in layer.items():
                 self.values = merged(self.values, {str(name): self.render(raw)})
         return self
@@ -100,6 +101,12 @@ class Variables:
                 raise UsageError(f'${{{expression}}}: "{step}" is not set.{hint or " Set it in _export, or with -p."}')
             value = choices[step]
         return value
+
+
+def _plain(layer: dict[Any, Any]) -> dict[Any, Any]:
+    """The part that holds no template."""
+    kept = {name: raw for name, raw in layer.items() if isinstance(raw, dict) or "${" not in as_text(raw)}
+    return {name: _plain(raw) if isinstance(raw, dict) else raw for name, raw in kept.items()}
 
 
 def as_text(value: Any) -> str:

@@ -69,6 +69,21 @@ def test_a_value_never_becomes_shell_syntax(dig, notes, value):
     assert sorted(os.listdir("flow")) == ["main.dig", "notes"]
 
 
+def test_a_variable_may_use_a_plain_one_beside_it(dig, notes):
+    dig(
+        """
+        _export:
+          path: ${folder}/${td.database}
+          folder: out
+          td: {table: "${td.database}.t", database: db}
+        +a:
+          _export: {path: "${path}.csv"}
+          sh>: sh -c 'echo ${path} ${td.table} ${session_local_time}' >> notes
+        """
+    )
+    assert notes() == ["out/db.csv db.t 2016-05-02 00:00:00"]
+
+
 def test_python_takes_variables_by_name_and_shares_the_project(dig):
     write(
         "flow/tasks/__init__.py",
@@ -168,6 +183,22 @@ def test_an_insert_is_not_repeated_when_its_process_ended_before_saying_so(dig, 
     assert dataflow.data_node("log").count() == 1
     assert dig(text).steps["main+a"].state == "computed"
     assert dataflow.data_node("log").count() == 1
+
+
+def test_an_error_handler_does_not_make_an_insert_repeat(dig, monkeypatch):
+    text = "_error:\n  echo>: oh\n+a:\n  td>:\n  query: SELECT 1 AS n\n  insert_into: log"
+    with monkeypatch.context() as patch, pytest.raises(ComputeError):
+        patch.setattr(Session, "finish", lambda *_: 1 / 0)
+        dig(text)
+    dig(text)
+    assert dataflow.data_node("log").count() == 1
+
+
+def test_tasks_keep_their_order_around_one_that_has_finished(dig):
+    dig("+b:\n  echo>: b")
+    with pytest.raises(ComputeError) as raised:
+        dig("+a:\n  fail>: a\n+b:\n  echo>: b\n+c:\n  echo>: c")
+    assert raised.value.run.steps["main+c"].state == "blocked"
 
 
 def test_ddl_and_several_writers_of_one_table(dig):
