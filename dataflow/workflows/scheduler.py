@@ -15,7 +15,7 @@ from pymongo.errors import PyMongoError
 from dataflow.catalog.catalog import Document, current
 from dataflow.errors import ServerError
 from dataflow.stores.mongodb.client import driver_errors
-from dataflow.workflows import presence, queue, schedules
+from dataflow.workflows import clock, presence, queue, schedules
 
 _BUSY_SECONDS, _IDLE_SECONDS = 0.1, 0.5
 _HEAD_START_SECONDS = 3
@@ -46,8 +46,9 @@ class Scheduler:
         queue.prepare()
         try:
             queue.recover()
-            schedules.fire_due()
-            while self._advance():
+            now = clock.now()
+            schedules.fire_due(now)
+            while self._advance() or schedules.fire_due(now):  # a tick may have waited for its schedule's last run
                 time.sleep(_BUSY_SECONDS)
         finally:
             self._stop()

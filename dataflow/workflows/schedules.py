@@ -15,6 +15,7 @@ from dataflow.stores.mongodb.client import driver_errors
 from dataflow.workflows import clock, queue
 from dataflow.workflows.clock import Cron
 
+_ONGOING = {"$expr": {"$lte": ["$next", {"$ifNull": ["$until", "$next"]}]}}
 log = logging.getLogger("dataflow")
 
 
@@ -28,7 +29,7 @@ def put(job: Document, cron: Cron, until: str | None = None, priority: int = 0) 
     timing = {"_id": _key(job), "cron": cron.expression, "timezone": cron.timezone}
     rest = {"job": job, "until": end, "priority": queue.checked(priority)}
     # With the same timing, a tick that is already due stays due.
-    if not _all().update_one(timing, {"$set": rest, "$min": {"next": first}}).matched_count:
+    if not _all().update_one(timing | _ONGOING, {"$set": rest, "$min": {"next": first}}).matched_count:
         _all().replace_one({"_id": _key(job)}, timing | rest | {"next": first}, upsert=True)
     return first
 
@@ -40,16 +41,17 @@ def remove(job: Document) -> bool:
     return bool(had)
 
 
-def fire_due() -> None:
-    """Queues the latest due tick of each schedule whose last run has ended."""
-    now = clock.now()
-    ongoing = {"$expr": {"$lte": ["$next", {"$ifNull": ["$until", "$next"]}]}}
-    for schedule in list(_all().find({"next": {"$lte": now}, **ongoing}, sort=[("next", 1)])):
+def fire_due(now: datetime | None = None) -> bool:
+    """Queues the latest due tick of each schedule whose last run has ended. Says whether there was any."""
+    now, fired = now or clock.now(), False
+    for schedule in list(_all().find({"next": {"$lte": now}, **_ONGOING}, sort=[("next", 1)])):
         if _is_orphan(schedule):
             log.warning("%s: the node has been deleted, so its schedule is removed", schedule["job"]["name"])
             remove(schedule["job"])
         elif not queue.entries().find_one({"schedule": schedule["_id"], **queue.UNFINISHED}):
             _fire(schedule, min(now, schedule["until"] or now))
+            fired = True
+    return fired
 
 
 def listed() -> list[dict[str, Any]]:

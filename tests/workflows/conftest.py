@@ -1,7 +1,10 @@
+import logging
+import signal
 import subprocess
 
 import pytest
 
+from dataflow.cli.main import main
 from tests.support.processes import COMMAND
 
 
@@ -9,6 +12,24 @@ from tests.support.processes import COMMAND
 def at(monkeypatch):
     """Sets the test clock."""
     return lambda time: monkeypatch.setenv("DATAFLOW_NOW", time)
+
+
+@pytest.fixture
+def call(project, capfd):
+    """Like `run`, without the cost of a new process. It also hears the processes that the command starts."""
+    log = logging.getLogger("dataflow")
+    level, propagate, on_term = log.level, log.propagate, signal.getsignal(signal.SIGTERM)
+
+    def call(*arguments, status=0):
+        capfd.readouterr()
+        done = subprocess.CompletedProcess(arguments, main(arguments), *capfd.readouterr())
+        assert done.returncode == status, done.stderr
+        return done
+
+    yield call
+    log.setLevel(level)
+    log.propagate = propagate
+    signal.signal(signal.SIGTERM, on_term)
 
 
 @pytest.fixture

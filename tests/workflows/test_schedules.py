@@ -119,6 +119,16 @@ def test_until_takes_in_its_whole_day_and_scheduling_again_keeps_a_due_tick(job,
     assert [(each["name"], each["next"]) for each in schedules.listed()] == [("one", None)]
 
 
+def test_an_ended_schedule_that_is_set_again_does_not_catch_up(job, at):
+    at("2016-05-02")
+    schedules.put(job, Cron("0 23 * * *", "UTC"), until="2016-05-02")
+    at("2016-05-03")
+    assert fired() == ["05-02 23:00"]
+    at("2016-06-01")
+    schedules.put(job, Cron("0 23 * * *", "UTC"))
+    assert fired() == []
+
+
 def test_a_deleted_nodes_schedule_goes_with_it(job, at):
     at("2016-05-02")
     schedules.put(job, Cron("@daily", "UTC"))

@@ -23,26 +23,28 @@ def counts():
     return [dataflow.data_node(name).count() for name in ("daily_open", "monthly_open")]
 
 
-def test_nasdaq_runs_now_and_once_pushed_fires_at_0700_without_its_folder(run, at, public_data):
+def test_nasdaq_runs_now_and_once_pushed_fires_at_0700_without_its_folder(call, at, public_data):
     shutil.copytree(EXAMPLES / "stocks", "stocks")
     dataflow.DataNode.create("nasdaq", db_name="market").import_file(public_data / "stocks" / "nasdaq.csv")
-    assert [step["rows_written"] for step in json.loads(run("run", "stocks/nasdaq.dig", "--json").stdout)["steps"]] == [
+    assert [
+        step["rows_written"] for step in json.loads(call("run", "stocks/nasdaq.dig", "--json").stdout)["steps"]
+    ] == [
         504,
         24,
     ]
-    shown = run("show", "daily_open").stdout
+    shown = call("show", "daily_open").stdout
     assert "records: 504" in shown and "the workflow stocks/nasdaq" in shown and "\ntime " in shown
     for name in ("daily_open", "monthly_open"):
         dataflow.data_node(name).clear()
     at("2016-05-02T06:59:59Z")
-    assert "no scheduler is running" in run("push", "stocks").stderr
+    assert "no scheduler is running" in call("push", "stocks").stderr
     shutil.rmtree("stocks")
-    assert "daily>: 07:00:00  2016-05-02 07:00:00 UTC" in run("workflows").stdout
-    assert run("workflows", "stocks", "nasdaq").stdout == (EXAMPLES / "stocks" / "nasdaq.dig").read_text()
-    run("scheduler", "--once")
+    assert "daily>: 07:00:00  2016-05-02 07:00:00 UTC" in call("workflows").stdout
+    assert call("workflows", "stocks", "nasdaq").stdout == (EXAMPLES / "stocks" / "nasdaq.dig").read_text()
+    call("scheduler", "--once")
     assert counts() == [0, 0]
     at("2016-05-02T07:00:00Z")
-    assert "the session is 2016-05-02T00:00:00+00:00" in run("scheduler", "--once").stderr
+    assert "the session is 2016-05-02T00:00:00+00:00" in call("scheduler", "--once").stderr
     assert counts() == [504, 24]
 
 
@@ -53,19 +55,19 @@ def test_the_example_runs(project):
     assert counts() == [522, 24]
 
 
-def test_a_pushed_workflow_runs_by_name_with_its_scripts_and_parameters(run, project):
+def test_a_pushed_workflow_runs_by_name_with_its_scripts_and_parameters(call, project):
     write("p/bin/note", f'#!/bin/sh\necho "$1" > {project}/note')
     Path("p/bin/note").chmod(0o755)
     write("p/main.dig", "+a:\n  call>: part")
     write("p/part.dig", "+b:\n  sh>: bin/note ${word}")
-    assert '"word" is not set' in run("push", "p", status=2).stderr
+    assert '"word" is not set' in call("push", "p", status=2).stderr
     projects.push(Path("p"), params={"word": "hi"})
     shutil.rmtree("p")
-    run("run", "p/main")
+    call("run", "p/main")
     assert Path("note").read_text() == "hi\n"
 
 
-def test_a_pushed_workflow_goes_on_where_its_stopped_scheduler_left_it(start, run, at, project):
+def test_a_pushed_workflow_goes_on_where_its_stopped_scheduler_left_it(start, call, at, project):
     tasks = "+a:\n  sh>: echo a | tee kept >> ${home}/notes\n+b:\n  sh>: cat kept >> ${home}/notes; "
     write("p/a.dig", DAILY.split("+")[0] + tasks + "[ -e ${home}/go ] || sleep 600")
     write("notes", "")
@@ -77,7 +79,7 @@ def test_a_pushed_workflow_goes_on_where_its_stopped_scheduler_left_it(start, ru
     first.terminate()
     assert first.wait(60) == 0
     write("go", "")
-    assert "1 of its tasks have finished before" in run("scheduler", "--once").stderr
+    assert "1 of its tasks have finished before" in call("scheduler", "--once").stderr
     assert Path("notes").read_text() == "a\na\na\n"
 
 
