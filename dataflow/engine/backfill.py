@@ -90,13 +90,24 @@ def _replaced(bound: Bound, only: bool) -> dict[ObjectId, tuple[Document, set[st
 
 
 def _refuse_replacing(runs: Mapping[str, Bound]) -> None:
-    """An ancestor may be replaced, as its descendants have used it by then. What was asked for may not."""
+    """An ancestor may be replaced once a descendant has kept what it made of it. The last target in a line may not."""
     first: dict[ObjectId, tuple[str, set[str]]] = {}
     for label, bound in runs.items() if len(runs) > 1 else ():
-        asked = {state_key(node) for node in map(bound.graph.producer, bound.wanted) if node}
+        asked = _last_targets(bound)
         for key, (node, values) in _replaced(bound, only=False).items():
             if key in asked and first.setdefault(key, (label, values))[1] != values:
                 raise UsageError(
                     f"{subject(node)}: it cannot be backfilled, since its output for {label} would replace that for "
                     f'{first[key][0]}. Give it a file whose path holds the parameter, an UpsertNode or write="append".'
                 )
+
+
+def _last_targets(bound: Bound) -> set[ObjectId]:
+    """Those of the named nodes. One with no target, which keeps nothing, stands for its parents."""
+    graph = bound.graph
+    last = {node["name"] for node in map(graph.producer, bound.wanted) if node}
+    nodes = chosen(graph, bound.wanted, only=False)
+    for node in reversed(nodes):
+        if node["name"] in last and not graph.target(node):
+            last |= {parent["name"] for parent in graph.parents(node)}
+    return {state_key(node) for node in nodes if node["name"] in last}

@@ -217,6 +217,16 @@ def test_a_backfill_is_refused_where_a_day_would_replace_the_last(path):
     assert not Path("in").exists()
 
 
+def test_a_backfill_looks_past_a_node_that_only_prints():
+    days = {"day": "2016-05-01..2016-05-02"}
+    out = copy("out", daily(), "{day}.csv")
+    printing = dataflow.CommandNode.create("print", command=["cat", "{input}"], dependency_ids=[out])
+    assert len(printing.plan(params=days).steps) == 6
+    copy("out", "fetch", "out.csv")
+    with pytest.raises(UsageError, match=r'"out".*would replace'):
+        printing.compute(params=days)
+
+
 def test_a_run_for_another_day_waits_until_a_shared_target_has_been_read(caplog):
     out = copy("out", daily(None), "{day}.csv")
     other = threading.Thread(target=out.compute, kwargs={"params": MAY_3})
