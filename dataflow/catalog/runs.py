@@ -22,11 +22,15 @@ def begin(catalog: Catalog, run_id: str, nodes: list[str]) -> None:
 
 def extend(catalog: Catalog, run_id: str, steps: list[Document], lines: list[Document], **changes: Any) -> Document:
     """Adds steps and log lines, and shows that the run is alive. Returns its `progress` and what was `said`."""
-    if lines:
-        catalog.collection("logs", durable=False).insert_many([{**line, "run": run_id} for line in lines])
+    add_lines(catalog, run_id, lines)
     update = {"$push": {"steps": {"$each": steps}}, "$set": {"seen": datetime.now(UTC), "said": [], **changes}}
     runs = catalog.collection("runs", durable="state" in changes)
     return runs.find_one_and_update({"_id": run_id}, update, ["progress", "said"]) or {}
+
+
+def add_lines(catalog: Catalog, run_id: str, lines: list[Document]) -> None:
+    if lines:
+        catalog.collection("logs", durable=False).insert_many([{**line, "run": run_id} for line in lines])
 
 
 def say(catalog: Catalog, run_id: str, node: str, lines: Sequence[str]) -> None:
@@ -47,10 +51,19 @@ def recent(catalog: Catalog, limit: int) -> list[Document]:
 def log_of(catalog: Catalog, run: str) -> list[Document]:
     """The log of the run whose id starts with `run`, or of the `last` one."""
     query = {} if run == "last" else {"_id": re.compile(f"^{re.escape(run)}")}
-    found = list(catalog.collection("runs").find(query, ["_id"], sort=[("time", -1)], limit=1 if run == "last" else 2))
+    found = list(catalog.collection("runs").find(query, sort=[("time", -1)], limit=1 if run == "last" else 2))
     if len(found) != 1:
         raise UsageError(f'"{run}" fits {"several runs" if found else "no run"}. `dataflow runs` lists their ids.')
-    return list(catalog.collection("logs").find({"run": found[0]["_id"]}, {"_id": 0}, sort=[("time", 1), ("_id", 1)]))
+    lines = list(catalog.collection("logs").find({"run": found[0]["_id"]}, {"_id": 0}, sort=[("time", 1), ("_id", 1)]))
+    return lines + (_last_words(found[0]) if _as_seen(found[0])["state"] == "killed" else [])
+
+
+def _last_words(run: Document) -> list[Document]:
+    """What a killed run had no time to log."""
+    last = {"run": run["_id"], "time": run["seen"]}
+    said = [(each["node"], line) for each in run.get("said", ()) for line in each["text"].decode().split("\n")]
+    lines = [last | {"level": "INFO", "node": node, "message": f"{node} | {line}"} for node, line in said]
+    return [*lines, last | {"level": "ERROR", "node": None, "message": "the run's process was killed"}]
 
 
 def as_seen(run: Document) -> Document:

@@ -156,6 +156,9 @@ class Journal:
             for said in run.get("said", ()):
                 for line in said["text"].decode().split("\n"):
                     self._log(logging.INFO, f"{said['node']} | {line}", said["node"])
+            with self._lock:  # now that the run's document no longer has them, a kill would lose them
+                lines, self._lines = self._lines, []
+            runs.add_lines(self._catalog, self.run_id, lines)
             return run.get("progress", {})
         return {}
 

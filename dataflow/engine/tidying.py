@@ -73,6 +73,7 @@ def _caches(catalog: Catalog, days: float) -> int:
         *_older(caches.columns().glob("*"), days),
         *_older(caches.columns().glob("*.*"), 1),
         *_older((settings.project().home / "spill").glob("*"), 7),
+        *_older((settings.project().home / "workflows").glob("*"), 7),
     ]
     size = 0
     for path in dict.fromkeys(garbage):

@@ -237,3 +237,13 @@ def test_every_days_file_is_dumped_restored_and_dropped(project):
     *_, node = dataflow.restore("all.zip")
     assert Path("2016/03.txt").read_text() == "2016-05-03\n"
     assert states(node.compute(params=days)) == ["computed"] * 2
+
+
+def test_a_killed_runs_log_has_all_that_its_program_said():
+    shell("echo first; sleep 300")
+    with subprocess.Popen([*COMMAND, "-q", "compute", "program"]) as process:
+        wait_for(lambda: runs.recent(current(), 1) and said())
+        process.kill()
+    runs.say(current(), runs.recent(current(), 1)[0]["id"], "program", ["not yet logged"])
+    assert said() == ["first", "not yet logged"]
+    assert runs.log_of(current(), "last")[-1]["message"] == "the run's process was killed"

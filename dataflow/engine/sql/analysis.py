@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from dataflow.engine.sql.keywords import with_names_quoted
@@ -87,7 +87,7 @@ def analyse(query: str, engine: str = "duckdb") -> Analysis:
     named = (name for name in tree.find_all(exp.Identifier) if not isinstance(name.parent, _NOT_COLUMNS))
     names = frozenset(name.name for name in named)
     code = tree.transform(lambda node: exp.Null() if isinstance(node, exp.Literal | exp.Identifier) else node)
-    reads_clock = bool(_CLOCK.search(code.sql("duckdb", comments=False)))
+    reads_clock = bool(_CLOCK.search(code.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE)))
     reads_clock |= engine != "duckdb" and bool(_SERVER_CLOCK.search(query))
     facts = _reads_all(tree), _is_ordered(tree), reads_clock
     return Analysis(list(tables.values()), names, columns, shared, *facts, sorted(mentions))
