@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import bulk, console, files, graphs, nodes, refresh, stores
+from benchmarks import bulk, console, events, files, graphs, logs, nodes, refresh, stores
 from benchmarks.harness import Row, database
 from dataflow import settings
 from dataflow.catalog.server import EmbeddedServer
@@ -29,6 +29,8 @@ def main() -> None:
         "stale": graphs.stale,
         "fresh": graphs.fresh,
         "scaling": lambda: bulk.scaling(arguments.records),
+        "logs": lambda: logs.peers(arguments.records // 2000),
+        "events": events.peers,
         "console": lambda: console.pages(arguments.records),
     }
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")

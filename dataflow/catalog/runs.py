@@ -55,7 +55,7 @@ def log_of(catalog: Catalog, run: str) -> list[Document]:
     if len(found) != 1:
         raise UsageError(f'"{run}" fits {"several runs" if found else "no run"}. `dataflow runs` lists their ids.')
     lines = list(catalog.collection("logs").find({"run": found[0]["_id"]}, {"_id": 0}, sort=[("time", 1), ("_id", 1)]))
-    return lines + (_last_words(found[0]) if _as_seen(found[0])["state"] == "killed" else [])
+    return lines + (_last_words(found[0]) if as_seen(found[0])["state"] == "killed" else [])
 
 
 def _last_words(run: Document) -> list[Document]:

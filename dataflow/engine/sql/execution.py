@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -22,11 +23,12 @@ from dataflow.records.batches import next_size
 from dataflow.records.extended_json import from_json
 from dataflow.records.query import Query
 from dataflow.records.schema import field_names
-from dataflow.records.values import Record
+from dataflow.records.values import Record, as_read_back
 from dataflow.stores.dataset import Batches, Snapshot
 
 Connection = duckdb.DuckDBPyConnection
 MEMORY_LIMIT = "1GB"  # past it, DuckDB spills to disk
+_NAIVE = re.compile(r"TIMESTAMP(?! WITH TIME ZONE)")
 _SAMPLE_RECORDS = 100
 _BARE = "_nodes"  # the schema of the tables that the query names without a database
 _NO_COLUMNS = "_no_columns"  # DuckDB needs one
@@ -165,6 +167,7 @@ def _create(connection: Connection, table: Table, schema: pa.Schema, batches: It
 def _results(connection: Connection) -> Iterator[list[Record]]:
     names = [column[0] for column in connection.description]
     with_json = {column[0]: column[1] for column in connection.description if "JSON" in str(column[1])}
+    naive = [column[0] for column in connection.description if _NAIVE.search(str(column[1]))]
     tables.records_from(names, ())
     size = 16
     while rows := connection.fetchmany(size):
@@ -172,6 +175,9 @@ def _results(connection: Connection) -> Iterator[list[Record]]:
         for name, kind in with_json.items():
             for record in records:
                 record[name] = _parsed(record[name], kind)
+        for name in naive:
+            for record in records:
+                record[name] = as_read_back(record[name])
         for record in records if _NO_COLUMNS in names else ():
             del record[_NO_COLUMNS]
         yield records
