@@ -100,7 +100,8 @@ def pymongo_map_loop() -> Work:
 
 def dataflow_sql() -> Work:
     import duckdb  # noqa: F401 (like its peers, it has its libraries imported before the clock starts)
-    import pyarrow  # noqa: F401
+    import pandas  # noqa: F401
+    import pyarrow.compute  # noqa: F401
 
     return dataflow.SqlQueryNode.create("grouped", query=GROUP, data_node_id=target("grouped")).compute
 

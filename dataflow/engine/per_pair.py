@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,13 @@ from dataflow.engine.packing import Keyed
 from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
 from dataflow.engine.tokens import NONE
 from dataflow.errors import DataError
-from dataflow.records.batches import cut
+from dataflow.records.batches import WARM, cut
 from dataflow.records.paths import column
 from dataflow.records.values import Record, family, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
 
 LEFT, RIGHT = 0, 1
+Row = tuple[Any, ...]  # a held record: its values, then their names, then its id
 
 
 def divide(shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
@@ -67,7 +67,7 @@ def keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally, noted: bool =
 
 def _broadcast(held: int, whole: Snapshot, share: Snapshot, notes_whole: bool, shape: PerPair, tally: Tally) -> Batches:
     table = keyed(whole, shape, held, tally, notes_whole)
-    return cut(_join(shape, held, table, keyed(share, shape, 1 - held, tally), tally))
+    return cut(_join(shape, held, table, keyed(share, shape, 1 - held, tally), tally), WARM)
 
 
 def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair, tally: Tally) -> list[Bucket]:
@@ -81,38 +81,56 @@ def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally:
             held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
             yield from _join(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally)
 
-    return cut(records())
+    return cut(records(), WARM)
 
 
 def _join(
     shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side: Iterable[Keyed], tally: Tally
 ) -> Iterator[Record]:
-    table: dict[Hashable, list[tuple[Record, int]]] = {}
-    for keys, records, ids in table_side:
-        for key, entry in zip(keys, zip(records, ids, strict=True), strict=True):
-            table.setdefault(key, []).append(entry)
-    unmatched = dict(table) if _side(shape, held).keep_unmatched else {}
-    table.pop(None, None)
+    first, further = _table(table_side)
+    unmatched = dict.fromkeys(first) if _side(shape, held).keep_unmatched else {}
+    null = first.pop(None, None)
     keep_streamed = _side(shape, 1 - held).keep_unmatched
     notes = tally.trail.origins.append, tally.trail.partners.append
     note_held, note_streamed = notes[held], notes[1 - held]
     for keys, records, ids in streamed_side:
-        for record, origin, matches in zip(records, ids, map(table.get, keys), strict=True):
-            if matches:
-                for other, partner in matches:
+        for key, record, origin, match in zip(keys, records, ids, list(map(first.get, keys)), strict=True):
+            if match:
+                others = further and further.get(key)
+                for row in (match, *others) if others else (match,):
                     note_streamed(origin)
-                    note_held(partner)
-                    yield {**record, **other, **record} if held == RIGHT else {**other, **record, **other}
+                    note_held(row[-1])
+                    if held == RIGHT:
+                        joined = record.copy() if others else record
+                        [*map(joined.setdefault, row[-2], row)]
+                    else:
+                        joined = dict(zip(row[-2], row, strict=False))
+                        [*map(joined.setdefault, record, record.values())]
+                    yield joined
             elif keep_streamed:
                 note_streamed(origin)
                 note_held(NONE)
                 yield record
         for key in (unmatched.keys() & keys) - {None} if unmatched else ():
             del unmatched[key]
-    for record, origin in chain.from_iterable(unmatched.values()):
-        note_streamed(NONE)
-        note_held(origin)
-        yield record
+    for key in unmatched:
+        for row in (first.get(key) or null or (), *further.get(key, ())):
+            note_streamed(NONE)
+            note_held(row[-1])
+            yield dict(zip(row[-2], row, strict=False))
+
+
+def _table(batches: Iterable[Keyed]) -> tuple[dict[Hashable, Row], dict[Hashable, list[Row]]]:
+    """The first row of each key, and any further ones. A lookup costs mostly cache misses, so rows are kept flat."""
+    first: dict[Hashable, Row] = {}
+    further: dict[Hashable, list[Row]] = {}
+    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for keys, records, ids in batches:
+        for key, record, origin, names in zip(keys, records, ids, map(tuple, records), strict=True):
+            row = *record.values(), shared.setdefault(names, names), origin
+            if first.setdefault(key, row) is not row:
+                further.setdefault(key, []).append(row)
+    return first, further
 
 
 def _side(shape: PerPair, at: int) -> JoinSide:

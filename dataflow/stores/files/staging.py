@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 from dataflow.errors import DataChanged, UsageError
+from dataflow.records.batches import enlarged
 from dataflow.records.schema import check_records
 from dataflow.stores.dataset import Batches, Staging, Written
 from dataflow.stores.evaluated import Spooled, write_chunks
@@ -40,7 +41,7 @@ class FileStaging(Staging):
 
     def write(self, batches: Batches, part: int = 0) -> Written:
         def checked() -> Batches:
-            for batch in batches:
+            for batch in enlarged(batches):
                 check_records(batch, self._schema)
                 yield batch
 

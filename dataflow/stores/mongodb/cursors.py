@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import bson
@@ -11,6 +12,7 @@ from bson import Int64
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import PyMongoError
 
+from dataflow.errors import DataError
 from dataflow.records.values import Record
 from dataflow.stores.mongodb.codec import OPTIONS, decode
 from dataflow.stores.mongodb.collections import Db
@@ -39,6 +41,21 @@ def raw_batches(db: Db, command: dict[str, Any], batch_size: int) -> Generator[b
 
 def records_in(array: bytes) -> list[Record]:
     return decode(_document(b"\x04\0" + array))[""]
+
+
+def slices_in(array: bytes, size: int) -> Iterator[list[Record]]:
+    """The array's records, `size` at a time. An item starts with its type and its number, so a search finds it."""
+    start = 4
+    for number in count(size, size):
+        if (stop := array.find(b"\x03%d\0" % number, start)) < 0:
+            break
+        try:
+            records = records_in(_document(array[start:stop]))
+        except DataError:  # those bytes were inside a record
+            break
+        yield records
+        start = stop
+    yield records_in(_document(array[start:-1]))
 
 
 def _take_apart(cursor: bytes | memoryview) -> tuple[bytes, int]:

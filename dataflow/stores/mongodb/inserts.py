@@ -22,6 +22,7 @@ DUPLICATE_KEY = 11000
 MIXED_IDS = "either every record has an `_id` or none has"
 _WRONG_COLLECTION = 361
 RECORD_WEIGHT = 100  # what a record costs the server beyond its bytes
+_FULL_BYTES, _FULL_RECORDS = 2_000_000, 10_000  # worth a command
 _CHUNK_BYTES = 4_000_000
 _CHUNK_RECORDS = 20_000
 
@@ -53,6 +54,8 @@ class _Documents(RawBSONDocument):
 
 def chunks_of(batches: Batches, schema: Mapping[str, str], made_ids: bool | None = None) -> Iterator[Chunk]:
     """Checks and encodes the records. `made_ids` says which kind the dataset has; None lets the first record."""
+    bodies: list[bytes] = []
+    size = 0
     for batch in filter(None, batches):
         if made_ids is None:
             made_ids = "_id" not in batch[0]
@@ -64,13 +67,21 @@ def chunks_of(batches: Batches, schema: Mapping[str, str], made_ids: bool | None
         if not made_ids and set(map(next, map(iter, batch))) != {"_id"}:  # the server puts it first
             batch = [{"_id": None, **record} for record in batch]
         check_records(batch, schema)
-        bodies = codec.encode(batch)
-        if len(bodies) <= _CHUNK_RECORDS and sum(map(len, bodies)) <= _CHUNK_BYTES:
-            yield Chunk(bodies, made_ids)
-            continue
-        weights = accumulate(max(len(body), _CHUNK_BYTES // _CHUNK_RECORDS) for body in bodies)
-        for _, group in groupby(zip(weights, bodies, strict=True), lambda pair: pair[0] // _CHUNK_BYTES):
-            yield Chunk([body for _, body in group], made_ids)
+        bodies += (encoded := codec.encode(batch))
+        if (size := size + sum(map(len, encoded))) >= _FULL_BYTES or len(bodies) >= _FULL_RECORDS:
+            yield from _limited(bodies, size, made_ids)
+            bodies, size = [], 0
+    if bodies:
+        yield Chunk(bodies, bool(made_ids))
+
+
+def _limited(bodies: list[bytes], size: int, made_ids: bool) -> Iterator[Chunk]:
+    if len(bodies) <= _CHUNK_RECORDS and size <= _CHUNK_BYTES:
+        yield Chunk(bodies, made_ids)
+        return
+    weights = accumulate(max(len(body), _CHUNK_BYTES // _CHUNK_RECORDS) for body in bodies)
+    for _, group in groupby(zip(weights, bodies, strict=True), lambda pair: pair[0] // _CHUNK_BYTES):
+        yield Chunk([body for _, body in group], made_ids)
 
 
 def insert(

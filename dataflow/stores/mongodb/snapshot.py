@@ -14,6 +14,7 @@ from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
+from dataflow.records.batches import WARM
 from dataflow.records.paths import project
 from dataflow.records.query import Query
 from dataflow.records.values import Record, id_keys, key_of
@@ -22,7 +23,7 @@ from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Page, S
 from dataflow.stores.mongodb import picking, queries, spans
 from dataflow.stores.mongodb.codec import OPTIONS, decode, documents
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
-from dataflow.stores.mongodb.cursors import raw_batches, records_in
+from dataflow.stores.mongodb.cursors import raw_batches, records_in, slices_in
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.history import writes_to
 from dataflow.stores.read_ahead import read_ahead
@@ -48,6 +49,7 @@ class MongoSnapshot(Snapshot):
     stop: Record | None = None
     ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches of just those records.
     known: spans.Known = field(default_factory=dict, repr=False)
+    at_once: int = 0  # records in a batch, if fewer than the server sends
     rewritten: bool = False  # every record was written at `time`
 
     @classmethod
@@ -134,7 +136,11 @@ class MongoSnapshot(Snapshot):
         paths = query.paths() or fields
         projection = queries.projection(paths and ["_id", *paths], with_id=True)
         keeps_id = self.shows_ids or "_id" in (query.fields or ())
-        for batch in self._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
+        for batch in (
+            replace(self, at_once=WARM * (1 if paths is None else 8))._fetch(query, projection)
+            if self.ids is None
+            else self._picked(self.ids, projection)
+        ):
             if batch := matching(batch, query.conditions):
                 ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
                 yield ids, batch if query.fields is None else [project(record, query.fields) for record in batch]
@@ -226,8 +232,7 @@ class MongoSnapshot(Snapshot):
         chunks = self._chunks(command)
         try:
             for array in read_ahead(chunks) if self.rows > self._batch_size or not self.rows else chunks:
-                if records := records_in(array):
-                    yield records
+                yield from filter(None, slices_in(array, self.at_once) if self.at_once else [records_in(array)])
         except OperationFailure as error:
             if error.code in _GONE:
                 raise DataChanged(_CHANGED) from None

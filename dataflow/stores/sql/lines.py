@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dataflow.errors import DataError
+from dataflow.records.batches import enlarged
 from dataflow.records.values import show
 from dataflow.stores.dataset import Batches
 from dataflow.stores.sql.kinds import Batch, Layout
@@ -18,7 +19,7 @@ _UNSTORABLE = (ValueError, OverflowError, DataError)
 
 def checked(batches: Batches, schema: Mapping[str, str], given_ids: bool | None = None) -> Iterator[Batch]:
     """`given_ids` says whether the dataset's records have an `_id`; None lets the first record."""
-    for records in filter(None, batches):
+    for records in enlarged(batches):
         batch = Batch(records, schema)
         given_ids = ID in records[0] if given_ids is None else given_ids
         for record in records if given_ids or ID in batch.layout else ():
