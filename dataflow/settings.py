@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -35,7 +36,7 @@ class Project:
     def file(self) -> Path:
         return (self.folder or _user_home()) / FILE_NAME
 
-    @property
+    @cached_property
     def home(self) -> Path:
         """The folder for the embedded server's data and the caches."""
         return self.path("HOME") or (self.folder / ".dataflow" if self.folder else _user_home())

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dataflow.cli import data, inspecting, running, scheduling, system, viewing, workflows
 
 
-def parser() -> ArgumentParser:
+def parser(words: Sequence[str] | None = None) -> ArgumentParser:
+    """If the `words` of the call start with `compute`, which cron runs, it saves the time to know the others."""
     top = ArgumentParser(prog="dataflow", description="Keeps derived data up to date.", allow_abbrev=False)
     _add_common(top)
     top.set_defaults(folder=None, quiet=False, verbose=False, log_format="text")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
 
     def command(name: str, run: Callable[[Namespace], int | None], example: str, json: bool = False) -> Any:
+        if words and words[0] == "compute" != name:
+            return lambda *_, **__: None
         made = commands.add_parser(
             name, help=run.__doc__, description=run.__doc__, epilog=f"Example: dataflow {name} {example}"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import json
@@ -11,6 +12,8 @@ import signal
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
+
+from pymongo.synchronous import monitor
 
 from dataflow import settings
 from dataflow.cli.arguments import parser
@@ -24,7 +27,7 @@ log = logging.getLogger("dataflow")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    arguments = parser(sys.argv[1:] if argv is None else argv).parse_args(argv)
     handler = _Handler(arguments.log_format == "json", arguments.verbose)
     log.addHandler(handler)
     log.setLevel(logging.ERROR if arguments.quiet else logging.DEBUG if arguments.verbose else logging.INFO)
@@ -50,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     finally:
         log.removeHandler(handler)
+        # PyMongo would wait up to half a second for its daemon threads to wake, although every client is closed.
+        atexit.unregister(getattr(monitor, "_shutdown_resources", main))
         gc.freeze()  # spares the interpreter a scan of the whole graph as it exits
 
 

@@ -64,6 +64,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]], coloured: 
 
 
 def cell(value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value)
     if value is None:
         return ""
     if isinstance(value, datetime):
@@ -81,6 +83,8 @@ def _width(text: str) -> int:
 
 
 def _fit(text: str, width: int, right: bool) -> str:
+    if text.isascii() and len(text) <= width:
+        return text.rjust(width) if right else text.ljust(width)
     if _width(text) > width:
         text = text[:width]
         while _width(text) >= width:

@@ -28,8 +28,11 @@ def is_installed(path: str) -> bool:
     """Whether a file or folder belongs to Python, to an installed library or to dataflow."""
     if path.startswith("<"):
         return path.startswith("<frozen")
-    real = os.path.join(os.path.realpath(path), "")
-    return real.startswith(_INSTALLED) or any(f"/{kind}-packages/" in f"{path}/{real}" for kind in ("site", "dist"))
+    return _is_library(os.path.normpath(path)) or _is_library(os.path.realpath(path))  # which is slow
+
+
+def _is_library(path: str) -> bool:
+    return f"{path}/".startswith(_INSTALLED) or any(f"/{kind}-packages/" in f"{path}/" for kind in ("site", "dist"))
 
 
 def is_own(module: object) -> bool:

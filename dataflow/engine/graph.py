@@ -29,9 +29,9 @@ class Graph:
         return cls(catalog.nodes.find(batch_size=100_000))
 
     def node(self, node_id: ObjectId) -> Document:
-        if node_id not in self.nodes:
+        if (found := self.nodes.get(node_id)) is None:
             raise NodeNotFound(f"the node with the id {node_id} has been deleted. Create it again.")
-        return self.nodes[node_id]
+        return found
 
     def producer(self, node: Document) -> Document | None:
         """A compute node itself, or the one that writes a data node."""

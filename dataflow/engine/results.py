@@ -26,7 +26,9 @@ class Step:
 
     def as_document(self) -> dict[str, Any]:
         """The step as history keeps it. The record that failed is in `error`, cut short and without secrets."""
-        return {name: value for name, value in vars(self).items() if name != "record"}
+        document = dict(vars(self))
+        del document["record"]
+        return document
 
 
 @dataclass

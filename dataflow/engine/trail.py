@@ -30,7 +30,7 @@ MEMBERS, OUTPUTS, REMOVED, TABLES = 0, 2, 3, 4
 WIDTHS = (2, 2, 3, 1)
 HEADER = struct.Struct("=qqq")  # the table, its rows, and the bytes of its text
 CHECKED_BYTES = 1_000_000  # a file up to this size is checked when it is read, and a larger one synced when written
-_CHUNK_ROWS = 100_000
+_CHUNK_ROWS = 130_000  # more than CHECKED_BYTES
 _STILL_NEEDED = 20_000  # spellings: those of a batch that is being worked on
 Traced = Iterable[tuple[Sequence[int], list[Record]]]
 
@@ -98,11 +98,9 @@ class Trail:
         self._flush()
         if self._folder and self.file:
             self.spellings = {}
-            with suppress(FileNotFoundError), open(self._folder / self.file[0], "rb") as file:
-                if self.file[1] > CHECKED_BYTES:
+            if self.file[1] > CHECKED_BYTES:
+                with suppress(FileNotFoundError), open(self._folder / self.file[0], "rb") as file:
                     os.fsync(file.fileno())
-                else:
-                    self.file[2] = xxhash.xxh3_64_hexdigest(file.read())
 
     def _flush(self) -> None:
         if self._folder is None:
@@ -118,9 +116,10 @@ class Trail:
                 self.tables[table] = [array("q") for _ in columns]
         self.spellings = dict(islice(self.spellings.items(), max(0, len(self.spellings) - _STILL_NEEDED), None))
         if pieces:
-            self.file = self.file or [token_hex(8), 0, None]
+            data = b"".join(pieces)  # a file of more than one such write is large
+            self.file = self.file or [token_hex(8), 0, xxhash.xxh3_64_hexdigest(data)]
             try:
                 with open(os.open(self._folder / self.file[0], os.O_WRONLY | os.O_CREAT, 0o600), "ab") as file:
-                    self.file[1] += file.write(b"".join(pieces))
+                    self.file[1] += file.write(data)
             except OSError:  # the cache was deleted or is full. The size no longer matches, so it will not be used.
                 self.file[1] += 1
