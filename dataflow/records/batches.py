@@ -13,7 +13,7 @@ from dataflow.records.values import Record, show
 
 T = TypeVar("T")
 WARM = 250  # records that stay in the processor's cache from their decoding to their encoding, which saves a third
-_BATCH_RECORDS = 4000
+BATCH_RECORDS = 4000
 _BATCH_CHARACTERS = 4_000_000
 _SAMPLES = 8
 
@@ -31,7 +31,7 @@ def batches_of(records: Any) -> Iterator[list[Record]]:
     yield from cut(iter(records) if plain else map(as_record, records))
 
 
-def cut(records: Iterator[Record], most: int = _BATCH_RECORDS) -> Iterator[list[Record]]:
+def cut(records: Iterator[Record], most: int = BATCH_RECORDS) -> Iterator[list[Record]]:
     """Batches of a few megabytes at most, however large a record is."""
     size = 16
     while batch := list(islice(records, size)):
@@ -47,7 +47,7 @@ def enlarged(batches: Iterable[list[Record]]) -> Iterator[list[Record]]:
 
 
 def next_size(batch: list[Record]) -> int:
-    return max(1, min(len(batch) * 8, _BATCH_RECORDS, _BATCH_CHARACTERS // record_size(batch)))
+    return max(1, min(len(batch) * 8, BATCH_RECORDS, _BATCH_CHARACTERS // record_size(batch)))
 
 
 def record_size(batch: list[Record]) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 
+from dataflow.records.batches import WARM
 from dataflow.records.query import Query
 from dataflow.stores.dataset import Identified, NeedsRebuild, Snapshot
 from dataflow.stores.evaluated import Spooled
@@ -24,7 +25,7 @@ class TracedFiles(FileSnapshot):
 
     def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
         for file, shared in zip(self.files, map(self._id, self.files), strict=True):
-            for _, batch in Snapshot.traced(replace(self, files=[file]), query, fields):
+            for _, batch in Snapshot.traced(replace(self, files=[file], at_once=WARM), query, fields):
                 yield [shared] * len(batch), batch
 
     def split(self, parts: int) -> list[Snapshot]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataChanged, DataError, DataflowError
-from dataflow.records.batches import cut
+from dataflow.records.batches import BATCH_RECORDS, cut
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Snapshot
@@ -74,6 +74,7 @@ class FileSnapshot(EvaluatedSnapshot):
     schema: Mapping[str, str]
     path_key: str | None
     options: Mapping[str, Any]  # of `read_records`
+    at_once: int = BATCH_RECORDS
 
     @classmethod
     def take(cls, paths: Mapping[str, Path], *reading: Any) -> FileSnapshot:
@@ -97,7 +98,7 @@ class FileSnapshot(EvaluatedSnapshot):
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
         for file in self.files:
             try:
-                for batch in cut(read_source(Source(file.path, file.span), self.schema, **self.options)):
+                for batch in cut(read_source(Source(file.path, file.span), self.schema, **self.options), self.at_once):
                     file.confirm_unchanged()
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
