@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice, repeat
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -16,20 +15,18 @@ from dataflow.catalog.catalog import Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
-from dataflow.engine import parts
+from dataflow.engine import jobs, parts
 from dataflow.engine.pool import Pool
-from dataflow.engine.shapes import Output, Part, PerRecord, Shape, Tally, Whole
+from dataflow.engine.shapes import Output, Part, PerRecord, Whole
 from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_worker
 from dataflow.engine.trail import Trail
 from dataflow.errors import UsageError
-from dataflow.records.batches import record_size
 from dataflow.records.values import Record
 from dataflow.stores.dataset import NeedsRebuild, Snapshot, Staging, Written
 
 SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers, which must start first
 _QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
 _OWN_PACE = 1e-5  # seconds a record, for a built-in node
-_MOST_HELD = 40_000_000  # characters of output, which a refresh holds in memory
 _UNKNOWN_PACE = 1e-2  # and for code that has never been timed
 
 
@@ -76,9 +73,8 @@ class Build:
         return sum(done.tally.rows_read for done in self._done)
 
     @property
-    def pace(self) -> float:
-        """Seconds of work for each input record, or in all if there are none to count."""
-        return sum(done.seconds for done in self._done) / max(1, self.rows)
+    def seconds(self) -> float:
+        return sum(done.seconds for done in self._done)
 
     @property
     def memory(self) -> Record:
@@ -101,7 +97,7 @@ class Build:
         self._done = []
         with self._spill_folder(str(self._recipe.node["_id"])) as folder:
             shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder)
-            written = self._run_all([partial(_write, part, staging, number) for number, part in enumerate(shares)])
+            written = self._run_all([partial(jobs.write, part, staging, number) for number, part in enumerate(shares)])
         parts.judge(self.shape, self.seen)
         return written
 
@@ -117,7 +113,7 @@ class Build:
         self._start(sum(source.rows for source in sources), partial(Trail, True, None, keys))
         with self._spill_folder(str(self._recipe.node["_id"])) as folder:
             shares = parts.divide(self.shape, sources, self._workers, self._run_all, folder)
-            found = self._run_all([partial(_collect, part, most) for part in shares])
+            found = self._run_all([partial(jobs.collect, part, most) for part in shares])
         if None in found or sum(len(records) for records, _ in found) > most:
             raise NeedsRebuild("the change is too large for one transaction")
         return [each for records, _ in found for each in records], [each for _, origins in found for each in origins]
@@ -125,13 +121,13 @@ class Build:
     def check(self, output: Output) -> None:
         """Runs the node's checks."""
         done, self._done, self._trail = self._done, [], Trail  # what a check reads is not the node's input
-        self._run_all([partial(_check, output)])
+        self._run_all([partial(jobs.check, output)])
         self._done = done
 
     def first(self, limit: int) -> list[Record]:
         with self._spill_folder(f"preview-{token_hex(4)}") as folder:
             shares = parts.divide(self.shape, self.inputs, 1, self._run_all, folder)
-            [records] = self._run_all([partial(_first, shares, limit)])
+            [records] = self._run_all([partial(jobs.first, shares, limit)])
         if len(records) < limit:
             parts.judge(self.shape, self.seen)
         return records
@@ -164,7 +160,7 @@ class Build:
         return [taken[node["_id"]] for node in self._recipe.inputs[:wanted]]
 
     def _run_all(self, shares: Sequence[Part]) -> list[Any]:
-        shares = [partial(_with_trail, self._trail, self._distrust, part) for part in shares]
+        shares = [partial(jobs.with_trail, self._trail, self._distrust, part) for part in shares]
         if self._remote and self._pool:
             try:
                 done = self._pool.map(perform_in_worker, [(self._recipe, part) for part in shares], self._time_left)
@@ -187,41 +183,3 @@ class Build:
             yield parent / token_hex(4)
         finally:
             remove()
-
-
-def _with_trail(trail: Callable[[], Trail], distrust: bool, part: Part, shape: Shape, tally: Tally) -> Any:
-    tally.trail, tally.distrusts = trail(), distrust
-    result = part(shape, tally)
-    tally.trail.close()
-    return result
-
-
-def _write(part: Part, staging: Staging | None, number: int, shape: Shape, tally: Tally) -> Written:
-    if staging and isinstance(shape, Whole) and shape.direct and (written := shape.direct(staging)):
-        return written
-    batches = tally.trail.note_output(part(shape, tally), (staging and staging.first_id(number)) or 0)
-    if staging:
-        return staging.write(batches, number)
-    for _ in batches:
-        pass
-    return Written(0, 0, 0, None)
-
-
-def _collect(part: Part, most: int, shape: Shape, tally: Tally) -> tuple[list[Record], list[Any]] | None:
-    """The records and their origins. None if they are too many to hold."""
-    records, size, trail = list[Record](), 0, tally.trail
-    for batch in filter(None, part(shape, tally)):
-        records += batch
-        size += len(batch) * record_size(batch)
-        if len(records) > most or size > _MOST_HELD:
-            return None
-    return records, list(zip(trail.origins, trail.partners or repeat(trail.position), strict=False))
-
-
-def _check(output: Output, shape: Shape, tally: Tally) -> None:
-    for check in shape.checks:
-        check(output)
-
-
-def _first(shares: Sequence[Part], limit: int, shape: Shape, tally: Tally) -> list[Record]:
-    return list(islice(chain.from_iterable(batch for part in shares for batch in part(shape, tally)), limit))

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from dataflow.catalog import writes
 from dataflow.catalog.catalog import Document
 from dataflow.engine import stamps
 from dataflow.engine.affected import ORIGIN, PARTNER, REACHES_FAR, Affected, affected
+from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
 from dataflow.engine.choice import FEW_ROWS, MOST_ROWS, WRITE_SECONDS
 from dataflow.engine.lineage import Lineage
 from dataflow.engine.shapes import Output, PerPair
 from dataflow.engine.tokens import NONE, of_ids
 from dataflow.engine.trail import OUTPUTS, REMOVED, TABLES, Trail
-from dataflow.records.batches import cut
+from dataflow.records.batches import cut, rare_collection
 from dataflow.records.values import Record, id_keys
 from dataflow.stores.dataset import Batches, Dataset, NeedsRebuild, Patch, Snapshot
 from dataflow.stores.evaluated import Spooled
@@ -25,13 +27,26 @@ _MOST_FILES = 200
 Origin = tuple[int, int]
 
 
-class Refreshed(NamedTuple):
-    patch: Patch
-    stamp: Document | str  # of the lineage, once the patch is applied
+def refresh(attempt: Attempt, build: Build, changes: list[list[Any]], run_id: str) -> int:
+    """Returns the number of the records that it wrote, or raises NeedsRebuild and changes nothing."""
+    last, dataset = attempt.last, attempt.dataset
+    assert dataset and attempt.target
+    with rare_collection():
+        patch, stamp = _prepare(build, changes, last, attempt.folder, dataset)
+        outcome = attempt.outcome(build, run_id, last["rows"] - len(patch.removed) + len(patch.records))
+        # Work on few records overstates the pace, so the largest sample counts.
+        paced, pace = max((last["paced"], last["pace"]), (build.rows_read, build.seconds / max(1, build.rows_read)))
+        outcome |= {"pace": pace, "paced": paced}
+        version, written = writes.refresh(attempt.lease, dataset, patch, build.ordered, outcome)
+    attempt.keep_lineage(stamp)
+    attempt.survey.published(attempt.target, version, None)
+    return written
 
 
-def prepare(build: Build, changes: list[list[Any]], state: Document, folder: Path, target: Dataset) -> Refreshed:
-    """Computes and checks the patch, and writes the lineage that goes with it. Raises NeedsRebuild."""
+def _prepare(
+    build: Build, changes: list[list[Any]], state: Document, folder: Path, target: Dataset
+) -> tuple[Patch, Document | str]:
+    """Computes and checks the patch, and writes the lineage that goes with it."""
     stamp = state["lineage"]
     old, new = Lineage(folder, stamp["files"]), Trail(True, folder)
     work = affected(build.shape, build.inputs, changes, old, new, build.read_keys)
@@ -60,7 +75,7 @@ def prepare(build: Build, changes: list[list[Any]], state: Document, folder: Pat
     files = stamp["files"] + [new.file] * bool(new.file)
     if len(files) > _MOST_FILES or old.worn:
         files = Lineage(folder, files).rewritten()
-    return Refreshed(patch, stamps.after(build, files, next_ids, stamp["rows"] - len(removed) + len(ids), stamp))
+    return patch, stamps.after(build, files, next_ids, stamp["rows"] - len(removed) + len(ids), stamp)
 
 
 def _refuse_costly(build: Build, sources: Sequence[Snapshot], work: Affected, state: Document) -> None:

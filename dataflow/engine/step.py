@@ -16,13 +16,15 @@ from dataflow.catalog.definitions import subject
 from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
 from dataflow.engine import staleness, tidying
+from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
 from dataflow.engine.choice import FORCED, FULL, INCREMENTAL, Choice, choose
 from dataflow.engine.graph import state_key
 from dataflow.engine.journal import Journal
 from dataflow.engine.plan import own_reasons
 from dataflow.engine.pool import Pool
-from dataflow.engine.rebuild import Rebuild
+from dataflow.engine.rebuild import rebuild
+from dataflow.engine.refresh import refresh
 from dataflow.engine.results import COMPUTED, FAILED, Step
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
@@ -92,9 +94,9 @@ class Stepper:
             step.mode, step.reasons = FULL, reasons
             self.journal.started(node, step)
 
-        def begin(choice: Choice) -> tuple[Rebuild, Build]:
+        def begin(choice: Choice) -> tuple[Attempt, Build]:
             step.mode, step.how = choice.mode, choice.how
-            attempt = Rebuild(self.survey, node, lease, dataset, node["_id"] in self.adopting)
+            attempt = Attempt(self.survey, node, lease, dataset, node["_id"] in self.adopting)
             snapshot = choice.snapshots or self.survey.snapshot
             build = Build(attempt.recipe(self.build_shape, run_id), self.loader, snapshot, self.pool)
             build.expect(attempt.known_pace, alone, distrust=FORCED in reasons)
@@ -107,12 +109,12 @@ class Stepper:
             attempt, build = begin(choice := choose(self.survey, node, FORCED in reasons))
             if choice.mode == INCREMENTAL:
                 try:
-                    step.rows_written = attempt.refresh(build, choice.changes, run_id)
+                    step.rows_written = refresh(attempt, build, choice.changes, run_id)
                 except NeedsRebuild as reason:
                     self.survey.observe([node])
                     attempt, build = begin(Choice(FULL, str(reason)))
             if step.mode == FULL:
-                step.rows_written = attempt.publish(build, run_id)
+                step.rows_written = rebuild(attempt, build, run_id)
             step.state, step.rows_read = COMPUTED, build.rows_read
         except Exception:
             # Why it was forced does not show in its inputs, so no refresh may take that rebuild's place.

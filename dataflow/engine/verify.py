@@ -11,10 +11,10 @@ from dataflow.catalog import writes
 from dataflow.catalog.catalog import Document
 from dataflow.code.loader import Loader
 from dataflow.engine import staleness
+from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
 from dataflow.engine.graph import accumulates
 from dataflow.engine.pool import Pool
-from dataflow.engine.rebuild import Rebuild
 from dataflow.engine.shapes import Shape
 from dataflow.engine.step import leased
 from dataflow.engine.survey import Survey
@@ -61,7 +61,7 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
         raise error
     with leased(survey, node) as (lease, dataset):
         assert dataset and survey.loader
-        attempt = Rebuild(survey, node, lease, dataset, adopt=True)
+        attempt = Attempt(survey, node, lease, dataset, adopt=True)
         build = Build(attempt.recipe(build_shape, None), survey.loader, survey.snapshot, pool)
         build.expect(attempt.known_pace, alone=True, distrust=True)
         with writes.staged(dataset) as staging:

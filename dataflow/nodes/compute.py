@@ -18,12 +18,12 @@ from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import COMPUTE, DATA
 from dataflow.code.loader import Loader
 from dataflow.engine import step
+from dataflow.engine.attempt import saved_memory
 from dataflow.engine.build import Build
 from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.engine.per_key import by_function
 from dataflow.engine.per_record import each
 from dataflow.engine.pool import Pool, processors
-from dataflow.engine.rebuild import saved_memory
 from dataflow.engine.shapes import PerRecord, Shape, Tally, Whole
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe

@@ -6,6 +6,7 @@ import gc
 import logging
 import secrets
 import socket
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from pymongo.errors import PyMongoError
 from werkzeug.exceptions import HTTPException
 
 from dataflow import settings
-from dataflow.catalog import history
+from dataflow.catalog import history, versions
 from dataflow.catalog.catalog import current
 from dataflow.errors import DataflowError, NodeNotFound, UsageError
 from dataflow.web import graph_page, guard, launch, node_page, queries, query_page, run_pages
@@ -39,6 +40,7 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
         application(token), sockets=[listener], threads=_THREADS, max_request_body_size=_LONGEST_FORM
     )
     queries.warm_up()
+    threading.Thread(target=versions.keep_up, args=[current()], daemon=True).start()  # or the first page would
     for name in templates.list_templates():
         templates.get_template(name)
     gc.freeze()  # or each large page would have the collector scan all the libraries

@@ -85,3 +85,10 @@ def test_a_keyed_target_accumulates_and_accepts_other_writers():
     target.add([{"id": 9}])
     assert target.all() == [{"id": 0}, {"id": 1, "v": 2}, {"id": 2}, {"id": 9}]
     assert not copy.is_stale()
+
+
+def test_an_upsert_replaces_a_record_whose_field_starts_with_a_dollar(either_server):
+    node = UpsertNode.create("prices", index_key="id")
+    node.add([{"id": 1, "$ price": 1}, {"id": 2}])
+    node.add([{"id": 1, "$ price": 2}])
+    assert node.all() == [{"id": 1, "$ price": 2}, {"id": 2}]

@@ -30,8 +30,8 @@ from dataflow.stores.mongodb.collections import (
 )
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
-from dataflow.stores.mongodb.snapshot import MongoSnapshot
 from dataflow.stores.mongodb.staging import MongoStaging
+from dataflow.stores.mongodb.tracing import TracedCollection
 
 TRANSACTION_BYTES = 16_000_000  # fits the smallest cache that a server can have
 TRANSACTION_DELETES = 50_000
@@ -45,8 +45,8 @@ class MongoDataset(Dataset):
     def _db(self) -> Db:
         return self.database.db
 
-    def snapshot(self) -> MongoSnapshot:
-        return MongoSnapshot.take(self.database, self.name)
+    def snapshot(self) -> TracedCollection:
+        return TracedCollection.take(self.database, self.name)
 
     def info(self) -> dict[str, Any]:
         found = map(indexes.as_index, indexes.existing(self._db, self.name))

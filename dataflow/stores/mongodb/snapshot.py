@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise, repeat
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Any, Self
 
 import bson
 from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
-from dataflow.records.batches import WARM
 from dataflow.records.paths import project
 from dataflow.records.query import Query
-from dataflow.records.values import Record, id_keys, key_of
-from dataflow.records.where import Condition, matching
-from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Page, Snapshot, Unsettled
-from dataflow.stores.mongodb import picking, queries, spans
-from dataflow.stores.mongodb.codec import OPTIONS, decode, documents
+from dataflow.records.values import Record, key_of
+from dataflow.records.where import Condition
+from dataflow.stores.dataset import Page, Snapshot, Unsettled
+from dataflow.stores.mongodb import queries
+from dataflow.stores.mongodb.codec import OPTIONS, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in, slices_in
 from dataflow.stores.mongodb.database import MongoDatabase
@@ -47,13 +45,10 @@ class MongoSnapshot(Snapshot):
     size: int = 0
     start: Record | None = None  # bounds on `_id`: the first inclusive, the second not
     stop: Record | None = None
-    ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches of just those records.
-    known: spans.Known = field(default_factory=dict, repr=False)
     at_once: int = 0  # records in a batch, if fewer than the server sends
-    rewritten: bool = False  # every record was written at `time`
 
     @classmethod
-    def take(cls, database: MongoDatabase, name: str) -> MongoSnapshot:
+    def take(cls, database: MongoDatabase, name: str) -> Self:
         time = database.now() if database.replicated else None
         found = describe(database.db, [name, *pending_names(name)])
         if found.keys() - {name} or (time and _was_pending(database, name, time)):
@@ -72,10 +67,6 @@ class MongoSnapshot(Snapshot):
     @property
     def reusable(self) -> bool:  # type: ignore[override]
         return self.time is not None
-
-    @property
-    def own_ids(self) -> bool:  # type: ignore[override]
-        return self.time is not None and self._ranged
 
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
         return self._fetch(Query(), queries.projection(fields, self.shows_ids))
@@ -115,9 +106,6 @@ class MongoSnapshot(Snapshot):
     def split(self, parts: int) -> list[Snapshot]:
         if parts < 2 or not self._ranged:
             return [self]
-        if ids := self.ids:
-            size = -(-len(ids) // parts)
-            return [self.only(ids[start : start + size]) for start in range(0, len(ids), size)]
         pipeline: list[Record] = [{"$sample": {"size": _SAMPLES}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}]
         sample = list(self.database.db[self.name].aggregate(pipeline))
         picks = [sample[len(sample) * part // parts] for part in range(1, parts)] if sample else []
@@ -127,65 +115,6 @@ class MongoSnapshot(Snapshot):
             replace(self, start=start, stop=stop, rows=self.rows // share, size=self.size // share)
             for start, stop in pairwise(bounds)
         ]
-
-    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
-        if not self.own_ids:
-            yield from super().traced(query, fields)
-            return
-        query = query or Query()
-        paths = query.paths() or fields
-        projection = queries.projection(paths and ["_id", *paths], with_id=True)
-        keeps_id = self.shows_ids or "_id" in (query.fields or ())
-        for batch in (
-            replace(self, at_once=WARM * (1 if paths is None else 8))._fetch(query, projection)
-            if self.ids is None
-            else self._picked(self.ids, projection)
-        ):
-            if batch := matching(batch, query.conditions):
-                ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
-                yield ids, batch if query.fields is None else [project(record, query.fields) for record in batch]
-
-    def only(self, ids: Sequence[Any]) -> Snapshot:
-        if not self.own_ids:
-            return self
-        known = {key: self.known[key] for key in self.known.keys() & id_keys(ids)}
-        size = self.size * len(ids) // max(1, self.rows)
-        return replace(self, ids=picking.in_order(ids), known=known, rows=len(ids), size=size)
-
-    def bookmark(self) -> Any:
-        return [self.collection.identity, self.time] if self.collection and self.own_ids else None
-
-    def place(self) -> str:
-        return f"{self.database.url.rpartition('@')[2]} {self.database.name}.{self.name}"
-
-    def changes(self, bookmark: Any, most: int) -> tuple[list[Any], Snapshot]:
-        if not (self.collection and self.time and self.own_ids and bookmark):
-            raise NeedsRebuild("was made or dropped" if self.database.replicated and self._plain else NO_STREAM)
-        if bookmark[0] != self.collection.identity or (self.rewritten and bookmark[1] < self.time):
-            raise NeedsRebuild("was replaced whole")
-        ids, known = spans.changes(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
-        return ids, replace(self, known=known)
-
-    def last_ids(self, count: int) -> list[Any]:
-        last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": count, "batchSize": count}
-        return [record["_id"] for batch in self._run(last) for record in batch]
-
-    @property
-    def _plain(self) -> bool:
-        return self.collection is None or self._ranged
-
-    def _picked(self, ids: Sequence[Any], projection: dict[str, int]) -> Iterator[list[Record]]:
-        def find(wanted: Record) -> list[Record]:
-            command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": size + 1}
-            return list(chain.from_iterable(replace(self, rows=1, size=0)._run(command)))  # with no read-ahead
-
-        size = self._batch_size
-        for some in (ids[start : start + size] for start in range(0, len(ids), size)):
-            bodies = list(map(self.known.get, id_keys(some)))
-            records = bson.decode_all(documents(list(filter(None, bodies)), None), OPTIONS)
-            records += picking.found([each for each, body in zip(some, bodies, strict=True) if body is None], find)
-            numbered = {type(record["_id"]) for record in records} == {int}
-            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: picking.place(record["_id"]))
 
     @property
     def _ranged(self) -> bool:

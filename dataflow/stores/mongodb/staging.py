@@ -21,7 +21,7 @@ from dataflow.stores.mongodb.client import DURABLE
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import MIXED_IDS, Chunk, chunks_of, insert
-from dataflow.stores.mongodb.snapshot import MongoSnapshot
+from dataflow.stores.mongodb.tracing import TracedCollection
 from dataflow.stores.mongodb.transactions import TAKEN_OVER, transact
 from dataflow.stores.senders import Senders
 
@@ -77,7 +77,7 @@ class MongoStaging(Staging):
 
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         self._materialize(written)
-        return MongoSnapshot.take(self.database, self.name)
+        return TracedCollection.take(self.database, self.name)
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         held = next((part.notes for part in written if part.notes), None)
@@ -124,7 +124,7 @@ class MongoStaging(Staging):
             insert(db, self.target, found.uuid, held, 0, session)
 
         _, time = transact(db, self.target, self.token, rewrite)
-        snapshot = MongoSnapshot(self.database, self.target, found, time, None, rows, sum(map(len, held.bodies)))
+        snapshot = TracedCollection(self.database, self.target, found, time, None, rows, sum(map(len, held.bodies)))
         # Another program's insert can slip in beside the transaction. Its time is earlier, so no mark would show it.
         if snapshot.count([]) != rows:
             return f"{found.identity}/mixed"

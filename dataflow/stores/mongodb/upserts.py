@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from bson.raw_bson import RawBSONDocument
-from pymongo import ReplaceOne
+from pymongo import DeleteOne, InsertOne, ReplaceOne
 from pymongo.client_session import ClientSession
 from pymongo.errors import BulkWriteError
 
@@ -40,13 +40,19 @@ def apply(
                 f"the record {show(records[place])} would replace one whose `_id` is {show(old_id)}, and an `_id` "
                 "cannot change. Give it the same one, or rename that field."
             )
-    writes: list[Any] = [ReplaceOne({"_id": old_id}, _raw(chunk, place, old_id)) for old_id, place in replaced]
+    writes: list[tuple[Any, int]] = []
+    for old_id, place in replaced:
+        same, new_form = {"_id": old_id}, _raw(chunk, place, old_id)
+        if "\0$" in "\0".join(["", *records[place]]):  # a replacement may have no field that starts with $
+            writes += [(DeleteOne(same), place), (InsertOne(new_form), place)]
+        else:
+            writes.append((ReplaceOne(same, new_form), place))
     try:
         if writes:
-            db[name].bulk_write(writes, session=session)
+            db[name].bulk_write([write for write, _ in writes], session=session)
     except BulkWriteError as error:
         for first in error.details["writeErrors"]:
-            raise refusal(first, records[replaced[first["index"]][1]]) from None
+            raise refusal(first, records[writes[first["index"]][1]]) from None
         raise
     if new := [chunk.bodies[place] for key, place in latest.items() if key not in ids]:
         insert(db, name, collection.uuid, Chunk(new, chunk.made_ids), next_id, session)

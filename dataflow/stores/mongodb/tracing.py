@@ -1,0 +1,91 @@
+"""A snapshot of a collection, with what a refresh needs: its ids, its changes, and reads by id."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any
+
+import bson
+
+from dataflow.records.batches import WARM
+from dataflow.records.paths import project
+from dataflow.records.query import Query
+from dataflow.records.values import Record, id_keys
+from dataflow.records.where import matching
+from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Snapshot
+from dataflow.stores.mongodb import picking, queries, spans
+from dataflow.stores.mongodb.codec import OPTIONS, documents
+from dataflow.stores.mongodb.snapshot import MongoSnapshot
+
+
+@dataclass(frozen=True)
+class TracedCollection(MongoSnapshot):
+    ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches, of just those records.
+    known: spans.Known = field(default_factory=dict, repr=False)
+    rewritten: bool = False  # every record was written at `time`
+
+    @property
+    def own_ids(self) -> bool:  # type: ignore[override]
+        return self.time is not None and self._ranged
+
+    def split(self, parts: int) -> list[Snapshot]:
+        if parts < 2 or not (ids := self.ids):
+            return super().split(parts)
+        size = -(-len(ids) // parts)
+        return [self.only(ids[start : start + size]) for start in range(0, len(ids), size)]
+
+    def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
+        if not self.own_ids:
+            yield from super().traced(query, fields)
+            return
+        query = query or Query()
+        paths = query.paths() or fields
+        projection = queries.projection(paths and ["_id", *paths], with_id=True)
+        keeps_id = self.shows_ids or "_id" in (query.fields or ())
+        warm = replace(self, at_once=WARM if paths is None else 8 * WARM)  # a few fields take far less room
+        for batch in warm._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
+            if batch := matching(batch, query.conditions):
+                ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
+                yield ids, batch if query.fields is None else [project(record, query.fields) for record in batch]
+
+    def only(self, ids: Sequence[Any]) -> Snapshot:
+        if not self.own_ids:
+            return self
+        known = {key: self.known[key] for key in self.known.keys() & id_keys(ids)}
+        size = self.size * len(ids) // max(1, self.rows)
+        return replace(self, ids=picking.in_order(ids), known=known, rows=len(ids), size=size)
+
+    def bookmark(self) -> Any:
+        return [self.collection.identity, self.time] if self.collection and self.own_ids else None
+
+    def place(self) -> str:
+        return f"{self.database.url.rpartition('@')[2]} {self.database.name}.{self.name}"
+
+    def changes(self, bookmark: Any, most: int) -> tuple[list[Any], Snapshot]:
+        if not (self.collection and self.time and self.own_ids and bookmark):
+            has_stream = self.database.replicated and (self.collection is None or self._ranged)
+            raise NeedsRebuild("was made or dropped" if has_stream else NO_STREAM)
+        if bookmark[0] != self.collection.identity or (self.rewritten and bookmark[1] < self.time):
+            raise NeedsRebuild("was replaced whole")
+        ids, known = spans.changes(self.database.db, self.name, self.database.recall(), bookmark[1], self.time, most)
+        return ids, replace(self, known=known)
+
+    def last_ids(self, count: int) -> list[Any]:
+        last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": count, "batchSize": count}
+        return [record["_id"] for batch in self._run(last) for record in batch]
+
+    def _picked(self, ids: Sequence[Any], projection: dict[str, int]) -> Iterator[list[Record]]:
+        def find(wanted: Record) -> list[Record]:
+            command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": size + 1}
+            return list(chain.from_iterable(replace(self, rows=1, size=0)._run(command)))  # with no read-ahead
+
+        size = self._batch_size
+        for some in (ids[start : start + size] for start in range(0, len(ids), size)):
+            bodies = list(map(self.known.get, id_keys(some)))
+            records = bson.decode_all(documents(list(filter(None, bodies)), None), OPTIONS)
+            records += picking.found([each for each, body in zip(some, bodies, strict=True) if body is None], find)
+            numbered = {type(record["_id"]) for record in records} == {int}
+            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: picking.place(record["_id"]))
