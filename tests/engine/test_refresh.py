@@ -489,7 +489,7 @@ class TestSql:
             assert dataflow.query("SELECT v FROM live") == list(mongo.main.live.find({}, {"_id": 0}, sort=["_id"]))
 
     def test_copies_stay_under_the_cap(self, source, monkeypatch):
-        monkeypatch.setattr(caches, "COLUMNS_BYTES", 250_000)
+        monkeypatch.setattr(caches, "COLUMNS_BYTES", 150_000)
         for field, total in (("v", 6000), ("n", sum(range(6000)))):
             assert dataflow.query(f"SELECT sum({field}) AS s FROM source") == [{"s": total}]
         assert len(list(caches.columns().iterdir())) == 1

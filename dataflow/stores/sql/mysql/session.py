@@ -11,10 +11,11 @@ from typing import Any
 from uuid import UUID
 
 import pymysql
-from pymysql.constants import ER
+from pymysql.constants import ER, SERVER_STATUS
 from pymysql.cursors import SSCursor
 
 from dataflow.stores.dataset import RESERVED_PREFIX
+from dataflow.stores.senders import Senders
 from dataflow.stores.sql.mysql.dialect import MysqlDialect, described_column
 from dataflow.stores.sql.session import LOCK_WAIT_SECONDS, Row, Session, split_name
 from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, MADE_ID, Column, Table, json_value
@@ -141,7 +142,13 @@ class MysqlSession(MysqlDialect, Session):
 
         values = "".join(cell(table.with_id[name]) for name in names)
         digest = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', ''{values}), 256), 15), 16, 10) AS UNSIGNED)"
-        return str(self.value(f"SELECT SUM({digest}) FROM {table.path}"))
+        query = f"SELECT SUM({digest}) FROM {table.path}"
+        if not table.made_ids or self.raw.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS:
+            return str(self.value(query) or 0)
+        # The server gives a query one thread. If a write falls between the halves, the next checksum differs.
+        with self.connection.engine.connect() as connection, Senders(1, "dataflow-checksum") as other:
+            odd = other.submit(type(self)(connection, self.database).value, f"{query} WHERE {ID} & 1")
+            return str(int(self.value(f"{query} WHERE NOT {ID} & 1") or 0) + int(odd.result() or 0))
 
     def share_snapshot(self, table: Table) -> str:
         self.run("SAVEPOINT sharing")
