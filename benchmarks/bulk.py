@@ -1,5 +1,6 @@
 """Loading, joining, mapping and grouping many records."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import dataflow
 from benchmarks import records
 from benchmarks.harness import DB, Row, Work, compare, database, digest, measure
+from dataflow.engine import caches
 
 NO_ID = {"_id": 0}
 GROUP = "SELECT customer_id, sum(cents) AS cents FROM orders GROUP BY customer_id"
@@ -18,7 +20,8 @@ def load(count: int) -> None:
 
 
 def target(name: str) -> dataflow.DataNode:
-    """An empty node, so that nothing can be fresh or unchanged."""
+    """An empty node, and no caches, so that nothing can be fresh, unchanged or read already."""
+    shutil.rmtree(caches.root(), ignore_errors=True)
     database().drop_collection(name)
     return dataflow.DataNode.create(name, db_name=DB)
 

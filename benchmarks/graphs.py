@@ -95,8 +95,7 @@ def dagster(chains: int) -> Work:
 def stale() -> Iterator[Row]:
     for shape, chains in SHAPES.items():
         work, last = f"{NODES} stale ten-record nodes, {shape}", f"node_{chains}_{NODES - 1}"
-        row = compare(work, "2×, aim 3×", dataflow_graph, last, [luigi, dagster, bare_loop], chains)
-        yield row._replace(against="luigi")
+        yield compare(work, "2×, aim 3×", dataflow_graph, last, [luigi, dagster, bare_loop], chains, against=luigi)
 
 
 def fresh() -> Iterator[Row]:

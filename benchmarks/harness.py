@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import psutil
@@ -14,6 +15,7 @@ import xxhash
 from dataflow.catalog.catalog import current
 
 DB = "bench"
+_LONG_SECONDS = 60  # longer work runs once
 Work = Callable[[], Any]
 Contender = Callable[..., Work]  # prepares, imports included, and returns the work to time
 
@@ -52,9 +54,19 @@ def digest(collection: str) -> tuple[int, int]:
 
 
 def compare(
-    work: str, goal: str, ours: Contender, result: str, peers: list[Contender], *arguments: Any, read: Any = digest
+    work: str,
+    goal: str,
+    ours: Contender,
+    result: str,
+    peers: list[Contender],
+    *arguments: Any,
+    read: Any = digest,
+    against: Contender | None = None,
 ) -> Row:
-    """Each peer writes to "peer", which must then hold what `result` does."""
+    """Each peer writes to "peer", which must then hold what `result` does.
+
+    We and the fastest peer, or the one that we run `against`, then take two more turns, and the medians count.
+    """
     print(work, flush=True)
     row = Row(work, measure(ours, *arguments), {}, goal)
     expected = read(result)
@@ -64,7 +76,14 @@ def compare(
         if not expected[0] or read("peer") != expected:
             raise SystemExit(f"{work}: {peer.__name__} and dataflow disagree")
     database().drop_collection("peer")
-    return row
+    again = against or min(peers, key=lambda peer: row.peers[peer.__name__].seconds)
+    mine, theirs = [row.ours], [row.peers[again.__name__]]
+    for _ in range(2 if theirs[0].seconds < _LONG_SECONDS else 0):
+        mine.append(measure(ours, *arguments))
+        theirs.append(measure(again, *arguments))
+        database().drop_collection("peer")
+    row.peers[again.__name__] = median_low(theirs)
+    return row._replace(ours=median_low(mine), against=again.__name__)
 
 
 def _timed(contender: Contender, *arguments: Any) -> Timing:
