@@ -88,7 +88,7 @@ def test_a_retry_never_appends_twice(either_server, monkeypatch, lost):
         (References("parent", "checked", "n"), {"n": 2, "parent": 9}),
         (positive, {"n": -1}),
     ],
-    ids=repr,
+    ids=lambda each: getattr(each, "__name__", repr(each)),
 )
 def test_a_failed_check_shows_the_record_and_keeps_the_old_data(check, bad, run):
     DataNode.create("kinds").add([{"name": "a"}])
