@@ -124,6 +124,25 @@ def test_a_run_killed_at_any_step_leaves_a_whole_result_and_the_next_run_repairs
         source.add(numbers(count, number + 1), replace=True)
 
 
+def test_a_refresh_killed_at_any_step_is_whole_and_the_next_run_repairs_it(mongo):
+    source, copy, _ = define(20)
+    copy.compute(jobs=1)
+
+    def change():
+        mongo.main.source.update_many({"at": {"$lt": 2}}, {"$inc": {"n": 1}})
+        source.add(numbers(1))
+        assert copy.plan().steps["copy"].mode == "incremental"
+        return copy.all(), source.all()
+
+    old, new = change()
+    for _ in each_death("dataflow.compute('copy', jobs=1)"):
+        assert copy.all() in (old, new)
+        assert copy.is_stale() or copy.all() == new
+        copy.compute(jobs=1)
+        assert (copy.all(), copy.is_stale(), staging()) == (new, False, [])
+        old, new = change()
+
+
 def test_a_large_append_killed_at_any_step_is_whole_and_happens_once():
     write("job.py", "def pull(state):\n    n = state['n'] = state.get('n', 0) + 1\n    return [{'n': n}] * 4")
     python("-c", "import dataflow, job; dataflow.node(write='append')(job.pull).compute()")
@@ -142,7 +161,7 @@ def test_a_parallel_run_killed_at_a_random_moment_leaves_no_worker_or_staging():
     draw = random.Random(1)
     for value in (2, 3):
         source.add(numbers(60_000, value), replace=True)
-        current().collection("states").update_many({}, {"$unset": {"pace": 1}})
+        current().collection("states").update_many({}, {"$set": {"pace": 1}})
         with started(*COMMAND, "compute", "copy", "-j", "2") as process:
             wait_for(staging)
             time.sleep(draw.random() * 0.05)

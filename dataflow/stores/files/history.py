@@ -35,7 +35,9 @@ class TracedFiles(FileSnapshot):
             return [replace(each, id=self._id(self.files[0])) if isinstance(each, Spooled) else each for each in shares]
         if len(self.files) >= parts or not self.files:
             return super().split(parts)
-        return [share for file in self.files for share in replace(self, files=[file]).split(parts // len(self.files))]
+        counts = [len(range(at, parts, len(self.files))) for at in range(len(self.files))]
+        pairs = zip(self.files, counts, strict=True)
+        return [share for file, count in pairs for share in replace(self, files=[file]).split(count)]
 
     def only(self, ids: Sequence[Any]) -> Snapshot:
         wanted = set(ids)
