@@ -98,22 +98,20 @@ def stale() -> Iterator[Row]:
         yield compare(work, "2×, aim 3×", dataflow_graph, last, [luigi, dagster, bare_loop], chains, against=luigi)
 
 
-def fresh() -> Iterator[Row]:
-    """Whole commands, by the median of several runs. The graph is a chain of a thousand compute nodes."""
-    for name, function in (("one", lambda _: "step"), ("each", lambda number: f"step_{number}")):
-        lines = ["import dataflow", f"last = dataflow.DataNode.create('seed_{name}')", f"last.add({seed(0)}, True)"]
-        for number in range(FRESH_NODES):
-            if number == 0 or name == "each":
-                lines += [f"def {function(number)}(record):", f"    return {{**record, 'steps': {number}}}"]
-            lines += [f"last = dataflow.map(last, name='{name}_{number}')({function(number)})"]
-        Path(f"fresh_{name}.py").write_text("\n".join(lines))
-        command = [str(Path(sys.executable).with_name("dataflow")), "compute", f"{name}_{FRESH_NODES - 1}"]
-        _seconds([*command, "-f", f"fresh_{name}.py"])
-        pairs = [(_seconds(command), _seconds([sys.executable, "-c", "import mongoengine"])) for _ in range(9)]
-        ours, baseline = (Timing(median(seconds), 0) for seconds in zip(*pairs, strict=True))
-        functions = "one function" if name == "one" else "a function each"
-        work = f"`dataflow compute`, {FRESH_NODES:,} fresh nodes, {functions}"
-        yield Row(work, ours, {"import mongoengine": baseline}, "within 3×, aim 2×")
+def fresh(each: bool) -> Iterator[Row]:
+    """Whole commands, by the median of several runs, on a chain of maps with one function, or with one `each`."""
+    lines = ["import dataflow", "last = dataflow.DataNode.create('seed')", f"last.add({seed(0)}, True)"]
+    for number in range(FRESH_NODES):
+        if number == 0 or each:
+            lines += [f"def step_{number}(record):", f"    return {{**record, 'steps': {number}}}"]
+        lines += [f"last = dataflow.map(last, name='node_{number}')(step_{number * each})"]
+    Path("chain.py").write_text("\n".join(lines))
+    command = [str(Path(sys.executable).with_name("dataflow")), "compute", f"node_{FRESH_NODES - 1}"]
+    _seconds([*command, "-f", "chain.py"])
+    pairs = [(_seconds(command), _seconds([sys.executable, "-c", "import mongoengine"])) for _ in range(9)]
+    ours, baseline = (Timing(median(seconds), 0) for seconds in zip(*pairs, strict=True))
+    work = f"`dataflow compute`, {FRESH_NODES:,} fresh nodes, {'a function each' if each else 'one function'}"
+    yield Row(work, ours, {"import mongoengine": baseline}, "within 3×, aim 2×")
 
 
 def _seconds(command: list[str]) -> float:
