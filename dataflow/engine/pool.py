@@ -32,8 +32,11 @@ class Pool:
     @property
     def available(self) -> bool:
         """False in a daemon process, such as a worker of a `multiprocessing.Pool`, which may not have children."""
-        processes = sys.modules.get("multiprocessing")
-        return not (processes and processes.current_process().daemon)
+        if "multiprocessing" not in sys.modules:
+            return True
+        import multiprocessing  # which waits, if another thread is still importing it
+
+        return not multiprocessing.current_process().daemon
 
     def map(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], timeout: float | None
