@@ -84,6 +84,7 @@ class _Call:
         self._timeout = timeout
         self._lock = threading.Lock()
         self._worker: Any = None
+        self._started: Any = None
         self._cancelled = False
 
     def run(self, *call: Any) -> Any:
@@ -91,6 +92,7 @@ class _Call:
             if self._cancelled:
                 raise Failure("the run was stopped.")
             self._worker, started = _submit([os.getpid] if self._timeout else call)
+            self._started = started
         try:
             result = started.result()
             return self._worker.submit(*call).result(self._timeout) if self._timeout else result
@@ -110,6 +112,10 @@ class _Call:
         with self._lock:
             self._cancelled = True
             if self._worker:
+                for _ in range(100):  # loky's own thread fails if it is shut down before it has passed the call on
+                    if self._started.running() or self._started.done():
+                        break
+                    time.sleep(0.005)
                 self._worker.shutdown(kill_workers=True)
 
 
