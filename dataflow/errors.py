@@ -49,6 +49,10 @@ class ServerError(DataflowError):
     """A database server cannot be started or reached, or refused a request."""
 
 
+class ConnectionLost(ServerError):
+    """A request was cut short, as by a failover. The server may well answer the next one."""
+
+
 class ComputeError(DataflowError):
     """A node failed. Holds the `run`, and the `traceback` and `record` of its first failure."""
 

@@ -20,6 +20,7 @@ FILE_NAME = "dataflow.toml"
 _KEYS = ("home", "url", "postgresql_url", "mysql_url", "mongod")
 _TABLES = {"connections": "CONNECTION", "secrets": "SECRET"}
 _CREDENTIALS = re.compile(r"(?<=://)([^:/@\s]*):(\S*)@")
+_PASSWORD = re.compile(r"(?s)://[^:/@]*:(.*)@")  # in a whole setting, where it may even hold a space
 _SECRET_OPTION = re.compile(r"(?i)([?&]\w*(?:password|token|secret|properties)\w*=)[^&\s]*")
 _SHORTEST_MASKED = 4  # masking a shorter secret would garble ordinary words, and so give it away
 
@@ -61,8 +62,8 @@ class Project:
         settings += [(key[9:], value) for key, value in os.environ.items() if key.startswith("DATAFLOW_")]
         found = {value for name, value in settings if name.startswith("SECRET_")}
         for _, value in settings:
-            if match := _CREDENTIALS.search(value):
-                found |= {match[2], unquote(match[2])}
+            if match := _PASSWORD.search(value):
+                found |= {match[1], unquote(match[1])}
         return found - {""}
 
     def _from_file(self) -> dict[str, str]:

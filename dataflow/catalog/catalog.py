@@ -15,10 +15,11 @@ from dataflow import settings
 from dataflow.catalog.server import EmbeddedServer
 from dataflow.errors import ServerError
 from dataflow.stores.dataset import RESERVED_PREFIX
-from dataflow.stores.mongodb.client import client, forget
+from dataflow.stores.mongodb.client import UNFLUSHED, client, forget, hasty
 
 FORMAT = 1
 HISTORY_SECONDS = 90 * 24 * 3600
+_HISTORY = ("runs", "logs")
 Document = dict[str, Any]
 
 
@@ -32,8 +33,10 @@ class Catalog:
 
     def collection(self, name: str, durable: bool = True) -> Collection[Document]:
         """A write need not be `durable` if losing it in a crash costs at most a recompute."""
-        concern = None if durable else WriteConcern(w=1, j=False)
-        return client(self.url)[self.db_name].get_collection(RESERVED_PREFIX + name, write_concern=concern)
+        connection = client(self.url)
+        # No outcome rests on the history, so it never waits for other members.
+        concern = None if durable else WriteConcern(**UNFLUSHED if name in _HISTORY else hasty(connection))
+        return connection[self.db_name].get_collection(RESERVED_PREFIX + name, write_concern=concern)
 
     @property
     def nodes(self) -> Collection[Document]:
@@ -74,7 +77,7 @@ def _prepare(catalog: Catalog) -> None:
         catalog.nodes.create_index("_needs")
         for claim in ("_writes", "_location"):
             catalog.nodes.create_index(claim, unique=True, sparse=True)
-        for name in ("runs", "logs"):
+        for name in _HISTORY:
             catalog.collection(name).create_index("time", expireAfterSeconds=HISTORY_SECONDS)
         catalog.collection("logs").create_index("run")
         meta.update_one({"_id": "format"}, {"$setOnInsert": {"version": FORMAT}}, upsert=True)

@@ -10,6 +10,7 @@ import xxhash
 from dataflow.catalog import leases
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.runs import RUNNING, as_seen
+from dataflow.stores.mongodb.indexes import quorum
 
 _NEWEST_FIRST = [("time", -1)]
 _RUNS_PER_SECOND = 30  # at most, for one node. Ids sort by the second in which their run began.
@@ -17,8 +18,9 @@ _RUNS_PER_SECOND = 30  # at most, for one node. Ids sort by the second in which 
 
 def prepare(catalog: Catalog) -> None:
     """Builds the indexes that these queries need. A catalog that nobody browses does not pay for them."""
-    catalog.collection("logs").create_index(["node", "run"])
-    catalog.collection("runs").create_index([("state", 1), *_NEWEST_FIRST])
+    options = quorum(catalog.nodes.database)
+    catalog.collection("logs").create_index(["node", "run"], **options)
+    catalog.collection("runs").create_index([("state", 1), *_NEWEST_FIRST], **options)
 
 
 def page(catalog: Catalog, state: str | None, offset: int, limit: int) -> list[Document]:

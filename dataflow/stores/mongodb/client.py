@@ -4,37 +4,50 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
-from bson import Timestamp
 from pymongo import MongoClient
-from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
+from pymongo.client_session import ClientSession
+from pymongo.database import Database
+from pymongo.errors import (
+    BulkWriteError,
+    ConnectionFailure,
+    NotPrimaryError,
+    OperationFailure,
+    PyMongoError,
+    ServerSelectionTimeoutError,
+    WriteConcernError,
+)
 
-from dataflow.errors import ServerError, UsageError
+from dataflow.errors import ConnectionLost, ServerError
 from dataflow.settings import redact
-from dataflow.stores.dataset import RESERVED_PREFIX, process_name
-from dataflow.stores.mongodb.codec import OPTIONS
+from dataflow.stores.mongodb.connecting import Client, connect
 
-Client = MongoClient[dict[str, Any]]
-DURABLE = {"w": "majority", "j": True}
+T = TypeVar("T")
+DURABLE: dict[str, Any] = {"w": "majority", "j": True}
+UNFLUSHED: dict[str, Any] = {"w": 1, "j": False}
 UNAUTHORIZED = (13, 8000)  # the second is Atlas's
 _AUTHENTICATION_FAILED = 18
-_WAIT_FOR_SERVER_MS = 5000
+_FAILED_OVER = (6, 7, 89, 91, 133, 189, 9001, 10107, 11600, 11602, 13435, 13436)  # as a server or a router says it
+_TRIES = 3
+_WHOLE_OR_NOT = "A write that was under way happened whole or not at all."
 
 _clients: dict[str, Client] = {}
-_replicated: dict[str, bool] = {}
-_lock = threading.Lock()
+os.register_at_fork(after_in_child=_clients.clear)
 
 
 def client(url: str) -> Client:
     """This process's client for `url`."""
-    with _lock:
-        if url not in _clients:
-            _clients[url] = _connect(url)
-        return _clients[url]
+    if (kept := _clients.get(url)) is None:
+        made = connect(url)  # under no lock, or a server that is down would hold up the others
+        if (kept := _clients.setdefault(url, made)) is made:
+            atexit.register(made.close)
+        else:
+            made.close()
+    return kept
 
 
 def forget(url: str) -> None:
@@ -45,27 +58,40 @@ def forget(url: str) -> None:
     _clients.pop(url, None)
 
 
-def is_replicated(url: str) -> bool:
-    """Whether the server has an oplog, and so transactions, snapshots and change streams."""
-    if url not in _replicated:
-        hello = client(url).admin.command("hello")
-        _replicated[url] = "setName" in hello or hello.get("msg") == "isdbgrid"
-    return _replicated[url]
+def fails_over(connection: MongoClient[Any]) -> bool:
+    return isinstance(connection, Client) and connection.fails_over
 
 
-def now(url: str, database: str) -> Timestamp:
-    """A cluster time that every write acknowledged so far precedes, and that cannot be rolled back."""
-    db = client(url)[database]
-    try:
-        # Deleting nothing makes the server commit what it holds now, rather than at its next flush.
-        nothing = {"delete": f"{RESERVED_PREFIX}nothing", "deletes": [{"q": {"_id": 0}, "limit": 1}]}
-        return db.command({**nothing, "writeConcern": DURABLE})["operationTime"]
-    except OperationFailure as error:
-        if error.code not in UNAUTHORIZED:
-            raise
-    latest = db.command("ping")["operationTime"]
-    db.command("find", f"{RESERVED_PREFIX}nothing", readConcern={"level": "majority", "afterClusterTime": latest})
-    return latest
+def hasty(connection: MongoClient[Any]) -> dict[str, Any]:
+    """The write concern for a write that a later, durable one vouches for.
+
+    One server keeps its writes in order. But a new primary may lack the first write and still accept the second.
+    """
+    return DURABLE if fails_over(connection) else UNFLUSHED
+
+
+def write(
+    db: Database[Any], command: Mapping[str, Any], concern: Mapping[str, Any], session: ClientSession | None = None
+) -> dict[str, Any]:
+    """Runs a command that writes. The driver returns the reply of one that a failover may undo, as if all were well."""
+    reply = db.command(command if session else {**command, "writeConcern": concern}, session=session)
+    if error := reply.get("writeConcernError"):
+        raise WriteConcernError(error["errmsg"], error["code"], error)
+    for error in reply.get("writeErrors", ()):
+        if error["code"] in _FAILED_OVER:
+            raise OperationFailure(error["errmsg"], error["code"], error)
+    return reply
+
+
+def repeated(look: Callable[[], T]) -> T:
+    """Does again what a failover cut short. The driver does so only for its own methods."""
+    for _ in range(_TRIES - 1):
+        try:
+            return look()
+        except PyMongoError as error:
+            if not _was_cut_short(error):
+                raise
+    return look()
 
 
 @contextmanager
@@ -73,47 +99,38 @@ def driver_errors() -> Iterator[None]:
     """Turns the driver's errors into one line with a remedy and no password."""
     try:
         yield
-    except ConnectionFailure as error:
-        cause = redact(str(error).split(" (configured timeouts")[0].split(", Timeout:")[0])
-        raise ServerError(f"cannot reach MongoDB: {cause}. Check the URL, and that the server is up.") from None
-    except OperationFailure as error:
-        if error.code == _AUTHENTICATION_FAILED:
-            raise ServerError("MongoDB refused the login. Check the user, password and authSource.") from None
-        raise ServerError(f"MongoDB refused: {redact((error.details or {}).get('errmsg', str(error)))}") from None
     except PyMongoError as error:
-        raise ServerError(f"MongoDB failed: {redact(str(error))}") from None
+        raise _ours(error) from None
 
 
-def _connect(url: str) -> Client:
-    if not url.startswith(("mongodb://", "mongodb+srv://")):
-        raise UsageError("a MongoDB URL starts with mongodb:// or mongodb+srv://. Check DATAFLOW_URL.")
-    patience: Any = (
-        {} if "serverselectiontimeoutms" in url.lower() else {"serverSelectionTimeoutMS": _WAIT_FOR_SERVER_MS}
-    )
-    try:
-        made: Client = MongoClient(
-            url,
-            appname=process_name(),
-            w="majority",
-            journal=True,
-            readPreference="primary",
-            uuidRepresentation="standard",
-            type_registry=OPTIONS.type_registry,
-            **patience,
+def _was_cut_short(error: PyMongoError) -> bool:
+    if isinstance(error, BulkWriteError):
+        causes = *error.details["writeConcernErrors"], *error.details["writeErrors"]
+        return any(cause["code"] in _FAILED_OVER for cause in causes)
+    if isinstance(error, OperationFailure):
+        return error.code in _FAILED_OVER
+    return isinstance(error, ConnectionFailure) and not isinstance(error, ServerSelectionTimeoutError)
+
+
+def _ours(error: PyMongoError) -> ServerError:
+    details = error.details if isinstance(error, OperationFailure) else None
+    words = (details or {}).get("errmsg") or re.split(r" \(configured timeouts|, Timeout:|, full error:", str(error))[0]
+    words = redact(words).rstrip(".")
+    if isinstance(error, NotPrimaryError):
+        remedy = "Try again, with a URL that names the set's members and has no directConnection."
+        return ConnectionLost(f"the MongoDB server is not the primary now. {_WHOLE_OR_NOT} {remedy}")
+    if _was_cut_short(error):
+        return ConnectionLost(f"the connection to MongoDB was lost: {words}. {_WHOLE_OR_NOT} Try again.")
+    if isinstance(error, ConnectionFailure):
+        words = "the replica set has no primary" if "Primary()" in words else words
+        return ServerError(f"cannot reach MongoDB: {words}. Check the URL, and that the server is up.")
+    if not isinstance(error, OperationFailure):
+        return ServerError(f"MongoDB failed: {words}.")
+    if error.code == _AUTHENTICATION_FAILED or "bad auth" in words:
+        return ServerError(
+            "MongoDB refused the login. Check the user, the authSource and the password, which must be percent-encoded."
         )
-    except (ConfigurationError, ValueError):
-        # The driver's own message can quote a piece of the password.
-        raise UsageError(
-            f"cannot use the MongoDB URL {redact(url)}. Check its host and port, and percent-encode its password."
-        ) from None
-    atexit.register(made.close)
-    return made
-
-
-def _start_afresh() -> None:
-    global _lock
-    _lock = threading.Lock()  # another thread may have held it at the fork
-    _clients.clear()
-
-
-os.register_at_fork(after_in_child=_start_afresh)
+    if error.code in UNAUTHORIZED:
+        words = re.sub(r"(?s)\{ (\w+):.*", r"\1", words)  # it quotes the whole command, with any records
+        return ServerError(f"MongoDB refused: {words}. The URL needs a user with the role readWrite on that database.")
+    return ServerError(f"MongoDB refused: {words}.")

@@ -10,6 +10,7 @@ from bson.binary import UUID_SUBTYPE, Binary
 from pymongo.database import Database
 
 from dataflow.stores.dataset import RESERVED_PREFIX
+from dataflow.stores.mongodb.client import hasty, write
 
 Db = Database[dict[str, Any]]
 STAGING_PREFIX = f"{RESERVED_PREFIX}staging."
@@ -53,7 +54,7 @@ def describe(db: Db, names: Sequence[str]) -> dict[str, Collection]:
 def create(db: Db, name: str, made_ids: bool) -> Collection | None:
     """Makes a collection that is stored in the order of its ids, unless another writer just has."""
     index = {"key": {"_id": 1}, "unique": True, "name": _MADE_IDS if made_ids else _GIVEN_IDS}
-    db.command("create", name, clusteredIndex=index, writeConcern={"w": 1})
+    write(db, {"create": name, "clusteredIndex": index}, hasty(db.client))
     return describe(db, [name]).get(name)
 
 

@@ -16,7 +16,8 @@ from bson import Timestamp
 from dataflow.errors import UsageError
 from dataflow.stores.dataset import MISSING, RESERVED_PREFIX, UNSEEN, Database, Dataset, Index, Unsettled
 from dataflow.stores.mongodb import spans
-from dataflow.stores.mongodb.client import client, is_replicated, now
+from dataflow.stores.mongodb.client import client, repeated
+from dataflow.stores.mongodb.clock import now
 from dataflow.stores.mongodb.collections import Db, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches
 
@@ -30,7 +31,7 @@ class MongoDatabase(Database):
 
     @property
     def replicated(self) -> bool:
-        return is_replicated(self.url)
+        return client(self.url).replicated
 
     def now(self) -> Timestamp:
         return now(self.url, self.name)
@@ -58,6 +59,9 @@ class MongoDatabase(Database):
         return not self.replicated
 
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+        return repeated(lambda: self._observe(names, memory))
+
+    def _observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
         pending = {waiting: name for name in names for waiting in pending_names(name)}
         # Listed before the marks are taken: a collection that is swapped in between then reads as changed later.
         found = describe(self.db, [*names, *pending]) if names else {}

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from bson import Timestamp
+from pymongo.change_stream import ChangeStream
 from pymongo.errors import OperationFailure
+from pymongo.read_concern import ReadConcern
 
 from dataflow.records.values import Record
+from dataflow.stores.mongodb import clock
 from dataflow.stores.mongodb.client import UNAUTHORIZED
 from dataflow.stores.mongodb.collections import STAGING_PREFIX, Db
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
@@ -70,13 +73,14 @@ def _either(
         return
     try:
         try:
-            yield from oplog(db, after, until, *more)
-            oldest = db.client.local["oplog.rs"].find_one({}, {"ts": 1}, sort=[("$natural", 1)])
-            if oldest is None or oldest["ts"] > after:
-                raise HistoryLost
-            return
+            if not db.client.is_mongos:
+                yield from oplog(db, after, until, *more)
+                oldest = db.client.local["oplog.rs"].find_one({}, {"ts": 1}, sort=[("$natural", 1)])
+                if oldest is None or oldest["ts"] > after:
+                    raise HistoryLost
+                return
         except OperationFailure as error:
-            if error.code not in UNAUTHORIZED and not db.client.is_mongos:
+            if error.code not in UNAUTHORIZED:
                 raise
         yield from stream(db, after, until, *more)
     except OperationFailure as error:
@@ -130,7 +134,7 @@ def _records_in_oplog(db: Db, after: Timestamp, until: Timestamp, name: str, but
 
 def writes_in_stream(db: Db, after: Timestamp, until: Timestamp, names: Sequence[str]) -> Iterator[tuple[str, Writes]]:
     found: dict[str, Writes] = {}
-    for event in _events(db, after, until, {"ns.coll": {"$in": list(names)}, "operationType": {"$ne": "drop"}}):
+    for event in _events(db, after, until, {"ns.coll": {"$in": list(names)}}):
         name, time = event["ns"]["coll"], event["clusterTime"]
         first, _, entries = found.get(name) or (time, time, 0)
         found[name] = Writes(first, time, entries + 1)
@@ -143,6 +147,10 @@ def records_in_stream(db: Db, after: Timestamp, until: Timestamp, name: str, but
         if "documentKey" not in event:
             raise HistoryLost
         kind = {"insert": INSERTED, "delete": DELETED}.get(event["operationType"], UPDATED)
+        if len(event["documentKey"]) > 1:
+            # Sharded by another key. Two shards can then hold one `_id`, and a record that moves between them is
+            # deleted and inserted at the same time, in either order. So only a read can say what is there.
+            kind = UPDATED
         yield [[kind, event["fullDocument" if kind == INSERTED else "documentKey"]]]
 
 
@@ -151,12 +159,14 @@ def _events(db: Db, after: Timestamp, until: Timestamp, wanted: Record, *fields:
         {"$match": {"$or": [wanted, {"operationType": "invalidate"}]}},
         {"$project": dict.fromkeys(["ns", "clusterTime", *fields], 1)},
     ]
-    with db.watch(pipeline, start_at_operation_time=after, max_await_time_ms=1, batch_size=10_000) as stream:
+    # Shards can write at the same time, and a router holds such an event back until all of them are past it.
+    passed = Timestamp(until.time, until.inc + db.client.is_mongos)
+    with _watch(db, pipeline, after) as stream:
         while True:
             event = stream.try_next()
             if event is None:
                 # An empty batch proves nothing: only the resume token says how far the server has looked.
-                if stream.resume_token and _time_of(stream.resume_token["_data"]) >= until:
+                if stream.resume_token and _time_of(stream.resume_token["_data"]) >= passed:
                     return
             elif event["clusterTime"] > until:
                 return
@@ -164,6 +174,17 @@ def _events(db: Db, after: Timestamp, until: Timestamp, wanted: Record, *fields:
                 raise HistoryLost
             elif event["clusterTime"] > after:
                 yield event
+
+
+@contextmanager
+def _watch(db: Db, pipeline: list[Record], after: Timestamp) -> Iterator[ChangeStream[Record]]:
+    with db.client.start_session() as session:
+        if db.client.is_mongos:
+            clock.tick(db, session)
+        with db.with_options(read_concern=ReadConcern("majority")).watch(
+            pipeline, start_at_operation_time=after, max_await_time_ms=1, batch_size=10_000, session=session
+        ) as stream:
+            yield stream
 
 
 def _time_of(token: str) -> Timestamp:

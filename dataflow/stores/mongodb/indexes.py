@@ -8,6 +8,7 @@ from typing import Any
 from pymongo.errors import OperationFailure
 
 from dataflow.stores.dataset import Index
+from dataflow.stores.mongodb.client import DURABLE, fails_over, write
 from dataflow.stores.mongodb.collections import Db
 from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, refusal
 
@@ -21,6 +22,11 @@ def as_index(specification: dict[str, Any]) -> Index:
     return Index(tuple(specification["key"]), specification.get("unique", False))
 
 
+def quorum(db: Db) -> dict[str, Any]:
+    """The options that keep a build from waiting for a member that is down."""
+    return {"commitQuorum": "majority"} if fails_over(db.client) else {}
+
+
 def build(db: Db, name: str, declared: Sequence[Index], kept: Sequence[dict[str, Any]] = ()) -> None:
     """Builds the `declared` indexes, and those `kept` from the collection that this one replaces."""
     specifications = [*kept]
@@ -30,7 +36,7 @@ def build(db: Db, name: str, declared: Sequence[Index], kept: Sequence[dict[str,
             specifications.append({"key": dict.fromkeys(index.keys, 1), "name": label, "unique": index.unique})
     try:
         if specifications:
-            db.command("createIndexes", name, indexes=specifications)
+            write(db, {"createIndexes": name, "indexes": specifications, **quorum(db)}, DURABLE)
     except OperationFailure as error:
         if error.code == DUPLICATE_KEY and error.details:
             raise refusal(error.details) from None

@@ -24,6 +24,12 @@ from dataflow.stores.sql.session import Session, split_name
 from dataflow.stores.sql.tables import Table
 
 TAKEN_OVER = "another writer took over while this one was paused. Nothing was published."
+
+
+class _Silent(ServerError):
+    """The server did not answer in time, so a second question would only double the wait."""
+
+
 _ERRORS: dict[str | None, tuple[type[DataflowError], str]] = {
     "gone": (DataChanged, "the data was replaced or dropped meanwhile ({words}). Try again."),
     "evicted": (DataChanged, TAKEN_OVER),
@@ -32,6 +38,7 @@ _ERRORS: dict[str | None, tuple[type[DataflowError], str]] = {
     "refused": (DataError, "{title} refused the data: {words}. Nothing was changed."),
     "depended on": (DataError, "the table must change, but {words}. Drop that view, run again, and create it anew."),
     "unreachable": (ServerError, "cannot reach {title}: {words}. Check the URL, its login, and that the server is up."),
+    "silent": (_Silent, "cannot reach {title}: {words}. Check the URL, and that the server is up."),
     None: (ServerError, "{title} refused: {words}."),
 }
 
@@ -78,6 +85,8 @@ class SqlDatabase(Database):
         try:
             with self.session():
                 return True
+        except _Silent:
+            raise
         except ServerError:  # its words depend on the server's language
             with suppress(ServerError), self.session("") as server:
                 if not server.has_database(self.name):
@@ -126,7 +135,7 @@ class SqlDatabase(Database):
             raise ServerError(f"the connection to {self.session_type.title} was lost. Try again.") from None
         except (DBAPIError, self.driver.error) as error:
             fault, words = self.driver.diagnose(getattr(error, "orig", error))
-            kind, message = instead if instead and fault != "unreachable" else _ERRORS[fault]
+            kind, message = instead if instead and fault not in ("unreachable", "silent") else _ERRORS[fault]
             words = redact(" ".join(words.split("\n\t")[0].split())).rstrip(".")
             raise kind(message.format(title=self.session_type.title, words=words)) from None
 
@@ -149,6 +158,7 @@ def _engine(driver: type[Driver], address: URL, process: int) -> Engine:
     engine = create_engine(
         address, connect_args=options, isolation_level="AUTOCOMMIT", pool_pre_ping=True, max_overflow=-1
     )
+    event.listen(engine, "do_connect", lambda _dialect, _record, _arguments, given: driver.connect(**given))
     event.listen(engine, "connect", lambda raw, _: driver.prepare(raw))
     atexit.register(lambda: engine.dispose(close=os.getpid() == process))
     return engine

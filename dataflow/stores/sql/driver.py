@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from sqlalchemy import URL
 
+CONNECT_SECONDS = 5
+
 
 class Driver(ABC):
     schemes: ClassVar[tuple[str, ...]]
@@ -18,6 +20,11 @@ class Driver(ABC):
     @abstractmethod
     def address(url: URL, database: str) -> URL:
         """Where to connect, to work in the database."""
+
+    @staticmethod
+    @abstractmethod
+    def connect(**options: Any) -> Any:
+        """The driver's own connection."""
 
     @staticmethod
     @abstractmethod

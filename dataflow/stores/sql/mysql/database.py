@@ -12,7 +12,7 @@ from pymysql.converters import conversions
 from sqlalchemy import URL
 
 from dataflow.stores.sql.database import SqlDatabase
-from dataflow.stores.sql.driver import Driver
+from dataflow.stores.sql.driver import CONNECT_SECONDS, Driver
 from dataflow.stores.sql.mysql.session import MysqlSession
 from dataflow.stores.sql.session import LOCK_WAIT_SECONDS
 
@@ -28,12 +28,19 @@ def _moment(text: str) -> datetime | str:
 class MysqlDriver(Driver):
     schemes, name = ("mysql", "mariadb"), "mysql+pymysql"
     _readers = {FIELD_TYPE.DATETIME: _moment, FIELD_TYPE.TIMESTAMP: _moment, FIELD_TYPE.TIME: str}
-    options = {"connect_timeout": 10, "charset": "utf8mb4", "conv": conversions | _readers}
+    options = {"connect_timeout": CONNECT_SECONDS, "charset": "utf8mb4", "conv": conversions | _readers}
     error = pymysql.Error
 
     @staticmethod
     def address(url: URL, database: str) -> URL:
         return url._replace(database=None)
+
+    @staticmethod
+    def connect(password: str = "", read_timeout: int | None = None, **options: Any) -> Any:
+        # The driver would spell the password in Latin-1, and wait for the server's greeting for ever.
+        raw = pymysql.connect(password=password.encode(), read_timeout=options["connect_timeout"], **options)
+        raw._read_timeout = read_timeout
+        return raw
 
     @staticmethod
     def prepare(raw: Any) -> None:
@@ -50,6 +57,8 @@ class MysqlDriver(Driver):
 
     @staticmethod
     def diagnose(error: Any) -> tuple[str | None, str]:
+        if isinstance(error.__context__, TimeoutError):
+            return "silent", "the server does not answer"
         refused = isinstance(error, pymysql.DataError | pymysql.IntegrityError)
         return _FAULTS.get(error.args[0], "refused" if refused else None), str(error.args[-1])
 

@@ -13,7 +13,7 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import URL
 
 from dataflow.stores.sql.database import SqlDatabase
-from dataflow.stores.sql.driver import Driver
+from dataflow.stores.sql.driver import CONNECT_SECONDS, Driver
 from dataflow.stores.sql.postgresql.session import PostgresSession
 from dataflow.stores.sql.session import LOCK_WAIT_SECONDS
 from dataflow.stores.sql.tables import json_value
@@ -33,12 +33,16 @@ class _UtcLoader(Loader):
 
 class PostgresDriver(Driver):
     schemes, name = ("postgresql", "postgres"), "postgresql+psycopg"
-    options = {"connect_timeout": 10, "prepare_threshold": None, "client_encoding": "utf8"}
+    options = {"connect_timeout": CONNECT_SECONDS, "prepare_threshold": None, "client_encoding": "utf8"}
     error = psycopg.Error
 
     @staticmethod
     def address(url: URL, database: str) -> URL:
         return url.set(database=database or url.database or "postgres")
+
+    @staticmethod
+    def connect(**options: Any) -> Any:
+        return psycopg.connect(**options)
 
     @staticmethod
     def prepare(raw: Any) -> None:
@@ -58,6 +62,8 @@ class PostgresDriver(Driver):
         words = ": ".join(filter(None, (error.diag.message_primary, error.diag.message_detail))) or str(error)
         if "used by a view" in words or "snapshot" in words:
             return "gone" if "snapshot" in words else "depended on", words
+        if isinstance(error, psycopg.errors.ConnectionTimeout):
+            return "silent", words
         refused = isinstance(error, psycopg.DataError | psycopg.IntegrityError)
         unreachable = isinstance(error, psycopg.OperationalError) and not error.sqlstate
         return _FAULTS.get(error.sqlstate, "refused" if refused else "unreachable" if unreachable else None), words
