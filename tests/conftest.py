@@ -15,7 +15,7 @@ from dataflow.settings import Project
 from tests.support.mongod import own_server
 from tests.support.processes import COMMAND
 
-pytest_plugins = ["tests.support.stores"]
+pytest_plugins = ["tests.support.stores", "tests.support.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -37,20 +37,22 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture
-def project(home, tmp_path, monkeypatch):
+def project(home, chosen_server, tmp_path, monkeypatch):
     """An empty catalog, and an empty working folder that is a project."""
     monkeypatch.setenv("DATAFLOW_HOME", str(home))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "dataflow.toml").touch()
-    wipe(current().url)
+    if chosen_server:
+        monkeypatch.setenv("DATAFLOW_URL", chosen_server.url)
+    wipe(chosen_server.admin_url if chosen_server else current().url)
     yield tmp_path
     dataflow.connect(None)
 
 
 @pytest.fixture
-def mongo(project):
+def mongo(project, chosen_server):
     """Another program's client on the same server."""
-    with pymongo.MongoClient(current().url, tz_aware=True) as client:
+    with pymongo.MongoClient(chosen_server.admin_url if chosen_server else current().url, tz_aware=True) as client:
         yield client
 
 
@@ -61,9 +63,9 @@ def standalone_url(tmp_path_factory):
 
 
 @pytest.fixture(params=["replica set", "standalone"])
-def either_server(request, project, monkeypatch):
+def either_server(request, project, chosen_server, monkeypatch):
     """Like `project`, once on each kind of MongoDB server."""
-    if request.param == "standalone":
+    if request.param == "standalone" and not chosen_server:
         monkeypatch.setenv("DATAFLOW_URL", request.getfixturevalue("standalone_url"))
         wipe(current().url)
     return request.param

@@ -47,10 +47,10 @@ def on_terminal(*arguments):
     return shown.decode()
 
 
-def test_a_pipeline_from_import_to_export(pipeline, run, project):
+def test_a_pipeline_from_import_to_export(pipeline, run, project, chosen_server):
     assert " ".join(words(run("plan", "-f", "pipeline.py", "total").stdout)[1]) == "dollars stale it has never run full"
     done = run("compute", "total")
-    assert "uses the embedded server" in done.stderr
+    assert ("uses mongodb://" if chosen_server else "uses the embedded server") in done.stderr
     assert [row[:4] for row in words(done.stdout)[1:]] == [
         ["dollars", "orders", "computed", "2"],
         ["total", "dollars", "computed", "1"],

@@ -9,7 +9,8 @@ import pytest
 import dataflow
 from dataflow import DataNode, MapNode, ServerError
 from dataflow.stores.mongodb import history
-from dataflow.stores.mongodb.client import forget, now
+from dataflow.stores.mongodb.client import forget
+from dataflow.stores.mongodb.clock import now
 from tests.support.mongod import own_server
 
 
