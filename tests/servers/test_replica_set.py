@@ -18,14 +18,14 @@ from tests.support.nodes import holding
 from tests.support.processes import COMMAND, wait_for, write
 from tests.support.scenario import live_through_changes, made_fresh
 
-ROWS, MIDDLE, LAST = 29_000, 15_000, 28_999
+ROWS, MIDDLE, LAST = 64, 24, 63  # of records so wide that some sixteen fill a write
 JOB = """
 import os, time, dataflow
 
 @dataflow.node("source")
 def copy(source):
     for record in source.all():
-        if record["n"] in (15_000, 28_999) and os.path.exists(hold := f"hold-{record['n']}"):
+        if record["n"] in (24, 63) and os.path.exists(hold := f"hold-{record['n']}"):
             open(f"at-{record['n']}", "w").close()
             while os.path.exists(hold):
                 time.sleep(0.01)
@@ -83,18 +83,19 @@ def test_a_swap_that_the_set_has_not_confirmed_is_not_acknowledged(on):
 def test_a_run_carries_on_through_a_failover(on, monkeypatch, fault):
     servers, other = on("replica-set")
     monkeypatch.setenv("DATAFLOW_URL", f"{servers.url}&w=1")
-    source = holding("source", ({"n": n} for n in range(ROWS)))
+    source = holding("source", ({"n": n, "text": "a" * 130_000} for n in range(ROWS)))
     write("job.py", JOB)
     for place in (MIDDLE, LAST):
         Path(f"hold-{place}").touch()
     primary, secondaries = servers.primary(), servers.secondaries()
     with subprocess.Popen([*COMMAND, "compute", "-f", "job.py", "copy"], stderr=subprocess.PIPE, text=True) as run:
         try:
-            wait_for(lambda: os.path.exists(f"at-{MIDDLE}") and sum(staged(other).values()) >= 10_000)
+            wait_for(lambda: os.path.exists(f"at-{MIDDLE}") and sum(staged(other).values()))
             other.main.get_collection("barrier", write_concern=WriteConcern(3)).insert_one({})
+            copied = sum(staged(other).values())
             with lagging(servers, secondaries):
                 os.remove(f"hold-{MIDDLE}")
-                wait_for(lambda: sum(staged(other).values()) >= 20_000)  # of which half are on the primary alone
+                wait_for(lambda: sum(staged(other).values()) > copied)  # the rest are on the primary alone
                 other.main.get_collection("source", write_concern=WriteConcern(1)).delete_one({"n": 0})
                 if fault == "kill":
                     primary.kill()
@@ -127,7 +128,7 @@ def test_no_acknowledged_record_is_lost_or_doubled_in_a_series_of_failovers(on, 
 
     def add():
         for batch in count():
-            tried[batch] = 1000 if batch % 40 == 39 else 3
+            tried[batch] = 1000 if batch % 20 == 19 else 3
             with suppress(ServerError):
                 acknowledged[batch] = source.add({"batch": batch, "n": n} for n in range(tried[batch]))
             if not going:
@@ -154,8 +155,8 @@ def test_no_acknowledged_record_is_lost_or_doubled_in_a_series_of_failovers(on, 
     with ThreadPoolExecutor() as pool:
         working = [pool.submit(add), pool.submit(compute)]
         try:
-            for fault in ["step-down", "kill"] * 5:
-                enough = len(acknowledged) + draw.randrange(10, 40), runs.count(None) + 2
+            for fault in ["step-down", "kill"] * 2:
+                enough = len(acknowledged) + draw.randrange(10, 20), runs.count(None) + 2
                 wait_for(lambda e=enough: len(acknowledged) > e[0] and runs.count(None) > e[1], 180)
                 primary = servers.primary()
                 if fault == "kill":

@@ -51,7 +51,8 @@ class Process:
     def command(self, *arguments, login="", **options):
         """Runs an administrative command on this very process, once it listens."""
         wait_for(self._listens, 120)
-        with pymongo.MongoClient(f"mongodb://{login}{self.host}/?directConnection=true") as connection:
+        source = "local" if login.startswith("__system") else "admin"  # a set's own login, before it has any user
+        with pymongo.MongoClient(f"mongodb://{login}{self.host}/?directConnection=true&authSource={source}") as connection:
             return connection.admin.command(*arguments, **options)
 
     def _listens(self):
@@ -83,7 +84,7 @@ class Deployment(ExitStack):
         key.chmod(0o400)
         self.members = [self.mongod("--replSet=own", f"--keyFile={key}") for _ in range(size)]
         root = {"pwd": PASSWORD, "roles": ["root", "__system"], "writeConcern": {"w": size}}
-        _initiate("own", self.members).command("createUser", "root", **root)
+        _initiate("own", self.members, f"__system:{key.read_text()}@").command("createUser", "root", **root)
         self.login = f"root:{quote(PASSWORD, safe='')}@"
         self.url = self.admin_url = f"mongodb://{self.login}{','.join(m.host for m in self.members)}/?replicaSet=own"
 
@@ -107,14 +108,14 @@ class Deployment(ExitStack):
         return super().__exit__(*error)
 
 
-def _initiate(name, members):
+def _initiate(name, members, login=""):
     """Returns the first primary."""
     hosts = [{"_id": number, "host": member.host} for number, member in enumerate(members)]
     for member in members:
         member.command("hello")
     unchained = {"chainingAllowed": False}  # so that a member that is made to lag holds up no other
     members[0].command("replSetInitiate", {"_id": name, "members": hosts, "settings": unchained})
-    return _elect(members)
+    return _elect(members, login)
 
 
 def _elect(members, login=""):

@@ -71,7 +71,7 @@ def hasty(connection: MongoClient[Any]) -> dict[str, Any]:
 
 
 def write(
-    db: Database[Any], command: Mapping[str, Any], concern: Mapping[str, Any], session: ClientSession | None = None
+    db: Database[Any], command: dict[str, Any], concern: Mapping[str, Any], session: ClientSession | None = None
 ) -> dict[str, Any]:
     """Runs a command that writes. The driver returns the reply of one that a failover may undo, as if all were well."""
     reply = db.command(command if session else {**command, "writeConcern": concern}, session=session)
