@@ -95,7 +95,8 @@ def test_a_run_carries_on_through_a_failover(on, monkeypatch, fault):
             copied = sum(staged(other).values())
             with lagging(servers, secondaries):
                 os.remove(f"hold-{MIDDLE}")
-                wait_for(lambda: sum(staged(other).values()) > copied)  # the rest are on the primary alone
+                # What has been staged since is on the primary alone.
+                wait_for(lambda: os.path.exists(f"at-{LAST}") and sum(staged(other).values()) > copied)
                 other.main.get_collection("source", write_concern=WriteConcern(1)).delete_one({"n": 0})
                 if fault == "kill":
                     primary.kill()
