@@ -12,6 +12,7 @@ from pymongo import WriteConcern
 from pymongo.collection import Collection
 
 from dataflow import settings
+from dataflow.catalog.books import Book
 from dataflow.catalog.server import EmbeddedServer
 from dataflow.errors import ServerError
 from dataflow.stores.dataset import RESERVED_PREFIX
@@ -36,7 +37,7 @@ class Catalog:
         connection = client(self.url)
         # No outcome rests on the history, so it never waits for other members.
         concern = None if durable else WriteConcern(**UNFLUSHED if name in _HISTORY else hasty(connection))
-        return connection[self.db_name].get_collection(RESERVED_PREFIX + name, write_concern=concern)
+        return Book(connection[self.db_name], RESERVED_PREFIX + name, write_concern=concern)
 
     @property
     def nodes(self) -> Collection[Document]:

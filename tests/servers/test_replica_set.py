@@ -5,6 +5,7 @@ import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -70,11 +71,17 @@ def test_a_direct_connection_to_a_secondary_is_refused(on, monkeypatch):
             dataflow.ReadOnlyDataNode.create("live", db_name="shop", connection="lagging").all()
 
 
-def test_a_swap_that_the_set_has_not_confirmed_is_not_acknowledged(on):
-    _, other = on("replica-set")
+def leave_unconfirmed(other, command):
     doubt = {"code": 189, "errmsg": "the primary stepped down"}
-    fault = {"failCommands": ["renameCollection"], "appName": process_name(), "writeConcernError": doubt}
+    fault = {"failCommands": [command], "appName": process_name(), "writeConcernError": doubt}
     other.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=fault)
+
+
+def test_an_unconfirmed_lease_is_taken_again_and_an_unconfirmed_swap_is_not_acknowledged(on):
+    _, other = on("replica-set")
+    leave_unconfirmed(other, "findAndModify")
+    assert holding("other", [{"n": 1}]).all() == [{"n": 1}]
+    leave_unconfirmed(other, "renameCollection")
     with pytest.raises(ServerError, match=r"stepped down.* whole or not at all"):
         holding("source", [{"n": 1}])
 
@@ -147,6 +154,9 @@ def test_no_acknowledged_record_is_lost_or_doubled_in_a_series_of_failovers(on, 
             with suppress(ServerError, dataflow.DataChanged):
                 assert before.items() <= sizes(copy).items() <= tried.items()
 
+    def has_gone_on(adds, successes):
+        return any(each.done() for each in working) or (len(acknowledged) > adds and runs.count(None) > successes)
+
     def sizes(node):
         found = {}
         for record in node.all():
@@ -158,7 +168,7 @@ def test_no_acknowledged_record_is_lost_or_doubled_in_a_series_of_failovers(on, 
         try:
             for fault in ["step-down", "kill"] * 2:
                 enough = len(acknowledged) + draw.randrange(10, 20), runs.count(None) + 2
-                wait_for(lambda e=enough: len(acknowledged) > e[0] and runs.count(None) > e[1], 180)
+                wait_for(partial(has_gone_on, *enough), 180)
                 primary = servers.primary()
                 if fault == "kill":
                     primary.kill()

@@ -52,7 +52,9 @@ class Process:
         """Runs an administrative command on this very process, once it listens."""
         wait_for(self._listens, 120)
         source = "local" if login.startswith("__system") else "admin"  # a set's own login, before it has any user
-        with pymongo.MongoClient(f"mongodb://{login}{self.host}/?directConnection=true&authSource={source}") as connection:
+        with pymongo.MongoClient(
+            f"mongodb://{login}{self.host}/?directConnection=true&authSource={source}"
+        ) as connection:
             return connection.admin.command(*arguments, **options)
 
     def _listens(self):

@@ -27,3 +27,4 @@ def live_through_changes(other, refresh):
     assert by_name == [{"name": "a", "n": 199}, {"name": "c", "n": 202}]
     other.main.joined.delete_one({})
     assert joined.plan().steps["joined"].reasons == ["its target was changed by another writer"]
+    assert (made_fresh(joined), joined.count()) == ("full", 401)
