@@ -29,6 +29,7 @@ from dataflow.stores.read_ahead import read_ahead
 _BATCH_BYTES = 500_000
 _BATCH_RECORDS = 10_000
 _SAMPLES = 2000
+_TAKES = 10
 _SNAPSHOT_TOO_OLD = 239
 _GONE = (26, 43, 175, 237, _SNAPSHOT_TOO_OLD, 246, 361)  # the collection, its cursor or its snapshot
 _CHANGED = "the data changed while it was being read. Read it again."
@@ -49,11 +50,16 @@ class MongoSnapshot(Snapshot):
 
     @classmethod
     def take(cls, database: MongoDatabase, name: str) -> Self:
-        time = database.now() if database.replicated else None
-        found = describe(database.db, [name, *pending_names(name)])
-        if found.keys() - {name} or (time and _was_pending(database, name, time)):
-            raise Unsettled(name)
-        collection = found.get(name)
+        for _ in range(_TAKES):
+            time = database.now() if database.replicated else None
+            found = describe(database.db, [name, *pending_names(name)])
+            collection = found.get(name)
+            if found.keys() - {name}:
+                raise Unsettled(name)
+            if not time or _stood(database, name, collection, time):
+                break
+        else:
+            raise DataChanged(_CHANGED)
         if collection is None or collection.uuid is None:
             return cls(database, name, collection)
         stats = database.db.command("collStats", name)
@@ -197,17 +203,24 @@ class MongoSnapshot(Snapshot):
         raise DataChanged(_CHANGED)
 
 
-def _was_pending(database: MongoDatabase, name: str, time: Timestamp) -> bool:
+def _stood(database: MongoDatabase, name: str, collection: Collection | None, time: Timestamp) -> bool:
+    """Whether this collection had the name at that time, with no write half applied. It may have come just after."""
     additions, deletions = pending_names(name)
-    pipeline = [{"$unionWith": deletions}, {"$limit": 1}, {"$project": {"_id": 1}}]
-    concern = {"level": "snapshot", "atClusterTime": time}
+    waiting = [{"$unionWith": additions}, {"$unionWith": deletions}, {"$limit": 1}, {"$project": {"_id": 1}}]
+    uuid = collection and collection.uuid
+    command = {
+        "aggregate": name if uuid else additions,
+        "pipeline": [{"$limit": 1}, {"$match": {"$expr": False}}, *waiting],
+        "cursor": {},
+        "readConcern": {"level": "snapshot", "atClusterTime": time},
+    }
     try:
-        reply = database.db.command("aggregate", additions, pipeline=pipeline, cursor={}, readConcern=concern)
+        reply = database.db.command(command | ({"collectionUUID": uuid} if uuid else {}))
     except OperationFailure as error:
         if error.code in _GONE:
-            return True
+            return False
         raise
-    return bool(reply["cursor"]["firstBatch"])
+    return not reply["cursor"]["firstBatch"]
 
 
 def _write_cursor(place: Record) -> str:
