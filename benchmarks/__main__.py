@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import bulk, console, events, files, graphs, logs, nodes, refresh, stores
 from benchmarks.harness import Row, database
+from benchmarks.wide import nodes as wide
 from dataflow import settings
 from dataflow.catalog.server import EmbeddedServer
 
@@ -19,6 +20,7 @@ PEERS = ("pymongo", "pymongoarrow", "pandas", "polars", "duckdb", "dlt", "luigi"
 def main() -> None:
     parser = argparse.ArgumentParser("bin/benchmark", description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--only", action="append", default=[], help="a store, shape or job of a wide suite")
     suites = {
         "peers": lambda: bulk.peers(arguments.records),
         "files": lambda: files.peers(arguments.records),
@@ -33,6 +35,8 @@ def main() -> None:
         "logs": lambda: logs.peers(arguments.records // 2000),
         "events": events.peers,
         "console": lambda: console.pages(arguments.records),
+        "every-store": lambda: wide.on_each_store(arguments.records, arguments.only),
+        "every-shape": lambda: wide.on_each_shape(arguments.records, arguments.only),
     }
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
     arguments = parser.parse_args()

@@ -23,6 +23,7 @@ Contender = Callable[..., Work]  # prepares, imports included, and returns the w
 class Timing(NamedTuple):
     seconds: float
     peak_mb: float  # of the largest Python process
+    cpu_seconds: float = 0  # of all the Python processes
 
 
 class Row(NamedTuple):
@@ -42,7 +43,7 @@ def measure(contender: Contender, *arguments: Any) -> Timing:
     database().client.admin.command("fsync")  # so that no contender pays for the checkpoint of the one before
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         timing = process.submit(_timed, contender, *arguments).result()
-    print(f"  {contender.__name__:<28}{timing.seconds:8.2f} s{timing.peak_mb:8,.0f} MB", flush=True)
+    print(f"  {contender.__name__:<28}{timing.seconds:8.2f} s{timing.peak_mb:8,.0f} MB{timing.cpu_seconds:8.2f} s of CPU", flush=True)
     return timing
 
 
@@ -88,11 +89,12 @@ def compare(
 
 def _timed(contender: Contender, *arguments: Any) -> Timing:
     work = contender(*arguments)
-    started = time.perf_counter()
-    work()
-    seconds = time.perf_counter() - started
     me = psutil.Process()
-    return Timing(seconds, max(_peak_mb(process.pid) for process in (me, *me.children(recursive=True))))
+    before, started = sum(me.cpu_times()[:4]), time.perf_counter()
+    work()
+    seconds, ours = time.perf_counter() - started, [me, *me.children(recursive=True)]
+    cpu_seconds = sum(sum(process.cpu_times()[:4]) for process in ours) - before
+    return Timing(seconds, max(_peak_mb(process.pid) for process in ours), cpu_seconds)
 
 
 def _peak_mb(pid: int) -> float:
