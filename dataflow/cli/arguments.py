@@ -39,6 +39,7 @@ def parser(words: Sequence[str] | None = None) -> ArgumentParser:
         if name == "compute":
             add("--adopt", action="store_true", help="let them replace records that they did not write")
             add("-j", "--jobs", type=_count, metavar="N", help="how many workers (default: one for each processor)")
+            add("--cluster", metavar="ADDRESS", help="run on the Dask cluster whose scheduler has this address")
 
     for name, run in (("accept", running.accept), ("verify", running.verify)):
         add = command(name, run, "revenue")

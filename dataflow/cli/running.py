@@ -25,7 +25,7 @@ from dataflow.nodes.lookup import compute_names
 
 def compute(arguments: Namespace) -> int:
     """Bring nodes up to date, stale ancestors first."""
-    options = {name: getattr(arguments, name) for name in ("force", "only", "jobs", "adopt")}
+    options = {name: getattr(arguments, name) for name in ("force", "only", "jobs", "cluster", "adopt")}
     status = 0
     try:
         with naming_every_line():

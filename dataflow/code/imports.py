@@ -17,6 +17,7 @@ from dataflow.code.places import attribute, is_installed, is_own, root_of, witho
 
 _libraries: set[str] = set()  # names in sys.modules that need no second look
 _settled = 0, ""  # how many modules, and which last, were left when users' modules were last put away
+moved_under = ""  # on a cluster's worker, the folder that stands for the submitting host's root
 
 
 class FreshLoader(SourceFileLoader):
@@ -142,6 +143,7 @@ def execute(name: str, file: str) -> ModuleType:
 def _import(name: str, file: str | None) -> ModuleType:
     if file is None:
         return import_module(name)
+    file = moved_under + file
     if getattr(sys.modules.get(name), "__file__", None) == file:
         return sys.modules[name]
     root = root_of(name, file)

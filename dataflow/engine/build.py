@@ -5,22 +5,25 @@ from __future__ import annotations
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
-from typing import Any
+from typing import Any, TypeVar
 
+from pymongo.errors import PyMongoError
+
+from dataflow.catalog import runs
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
 from dataflow.engine import jobs, parts
-from dataflow.engine.pool import Pool
+from dataflow.engine.pool import Lost, Pool
 from dataflow.engine.shapes import Output, Part, PerRecord, Whole
 from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_worker
 from dataflow.engine.trail import Trail
-from dataflow.errors import UsageError
+from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
 from dataflow.stores.dataset import NeedsRebuild, Snapshot, Staging, Written
 
@@ -28,6 +31,8 @@ SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
 _QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
 _OWN_PACE = 1e-5  # seconds a record, for a built-in node
 _UNKNOWN_PACE = 1e-2  # and for code that has never been timed
+MOST_LOSSES = 3  # of a cluster's workers, that one piece of work survives
+T = TypeVar("T")
 
 
 class Build:
@@ -50,6 +55,8 @@ class Build:
         self._alone, self._distrust = True, False
         self._trail: Callable[[], Trail] = Trail
         self._workers, self._remote = 1, False
+        self._cluster = pool.cluster if pool and pool.cluster and pool.cluster.takes(recipe) else None
+        self._job: Any = None  # while the work is on the cluster
         self._done: list[Done] = []
 
     @property
@@ -91,29 +98,42 @@ class Build:
         """
         self._pace, self._alone, self._distrust = pace, alone, distrust
 
-    def write(self, staging: Staging | None, lineage: Path | None = None) -> list[Written]:
-        """Puts the output into `staging`, or runs for its effects alone. Its trails go to the folder `lineage`."""
-        self._start(self.rows, partial(Trail, lineage is not None, lineage))
+    def write(
+        self, staging: Staging | None, lineage: Path | None = None, abandon: Callable[[], None] = lambda: None
+    ) -> list[Written]:
+        """Puts the output into `staging`, or runs for its effects alone. Its trails go to the folder `lineage`.
+
+        `abandon` empties the staging, and puts it out of the reach of the parts that have been started.
+        """
+
+        def work() -> list[Written]:
+            with self._spill_folder(str(self._recipe.node["_id"])) as folder:
+                shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder)
+                return self._run_all([partial(jobs.write, part, staging, at) for at, part in enumerate(shares)])
+
         self._done = []
-        with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-            shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder)
-            written = self._run_all([partial(jobs.write, part, staging, number) for number, part in enumerate(shares)])
+        written = self._carry_out(work, self.rows, partial(Trail, lineage is not None, lineage), staging, abandon)
         parts.judge(self.shape, self.seen)
         return written
 
     def read_keys(self, position: int, ids: Sequence[Any]) -> list[Trail]:
+        def work() -> None:
+            self._run_all([partial(parts.read_keys, position, share) for share in source.split(self._workers)])
+
         source = self.inputs[position].only(ids)
-        self._start(source.rows, partial(Trail, True))
-        self._run_all([partial(parts.read_keys, position, share) for share in source.split(self._workers)])
+        self._carry_out(work, source.rows, partial(Trail, True))
         done, self._done = self._done, []  # they are read again, and count then
         return [each.tally.trail for each in done]
 
     def redo(self, sources: Sequence[Snapshot], keys: set[int] | None, most: int) -> tuple[list[Record], list[Any]]:
         """The output of just these records, and of just these `keys`, with the origin of each."""
-        self._start(sum(source.rows for source in sources), partial(Trail, True, None, keys))
-        with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-            shares = parts.divide(self.shape, sources, self._workers, self._run_all, folder)
-            found = self._run_all([partial(jobs.collect, part, most) for part in shares])
+
+        def work() -> list[Any]:
+            with self._spill_folder(str(self._recipe.node["_id"])) as folder:
+                shares = parts.divide(self.shape, sources, self._workers, self._run_all, folder)
+                return self._run_all([partial(jobs.collect, part, most) for part in shares])
+
+        found = self._carry_out(work, sum(source.rows for source in sources), partial(Trail, True, None, keys))
         if None in found or sum(len(records) for records, _ in found) > most:
             raise NeedsRebuild("the change is too large for one transaction")
         return [each for records, _ in found for each in records], [each for _, origins in found for each in origins]
@@ -132,10 +152,43 @@ class Build:
             parts.judge(self.shape, self.seen)
         return records
 
+    def _carry_out(
+        self,
+        work: Callable[[], T],
+        rows: int,
+        trail: Callable[[], Trail],
+        staging: Staging | None = None,
+        abandon: Callable[[], None] = lambda: None,
+    ) -> T:
+        """Code goes to a cluster however little it has to do, so that where it runs does not depend on its pace."""
+        recipe, done_before, losses = self._recipe, len(self._done), 0
+        while True:
+            self._start(rows, trail)
+            if not self._cluster or not (self._remote or recipe.node["_code"]):
+                return work()
+            try:
+                with self._cluster.job(recipe, self._loader, staging) as self._job:
+                    return work()
+            except Lost as lost:
+                abandon()
+                if recipe.target is None:
+                    raise Failure(f"{lost.message} With no target, it is only run again if it has `retries`.") from None
+                if (losses := losses + 1) > MOST_LOSSES:
+                    raise
+                runs.say(recipe.catalog, recipe.run_id or "", recipe.node["name"], [f"{lost.message} Starting again."])
+                del self._done[done_before:]
+                self._cluster.workers()
+            except BaseException:
+                with suppress(PyMongoError, DataflowError):
+                    abandon()
+                raise
+            finally:
+                self._job = None
+
     def _start(self, rows: int, trail: Callable[[], Trail]) -> None:
         """Chooses the workers for work on that many records."""
         self._trail, self._workers, self._remote = trail, 1, False
-        if not self._pool or not self._pool.available:
+        if not self._pool or not (self._cluster or self._pool.available):
             if self._time_left:
                 raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
             return
@@ -144,8 +197,9 @@ class Build:
             pace = _OWN_PACE if not self._recipe.node["_code"] else math.inf if whole else _UNKNOWN_PACE
         seconds = pace * max(1, rows)
         if not whole and seconds > SPLIT_SECONDS:
-            allowed = self._recipe.node["max_parallel_processes"] or self._pool.size
-            self._workers = max(1, min(self._pool.size, allowed, rows, math.ceil(seconds / _QUICK_SECONDS)))
+            size = (self._cluster or self._pool).size
+            allowed = self._recipe.node["max_parallel_processes"] or size
+            self._workers = max(1, min(size, allowed, rows, math.ceil(seconds / _QUICK_SECONDS)))
         self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > _QUICK_SECONDS)
 
     def _snapshots(self, snapshot: Callable[[Document], Snapshot]) -> list[Snapshot]:
@@ -161,9 +215,12 @@ class Build:
 
     def _run_all(self, shares: Sequence[Part]) -> list[Any]:
         shares = [partial(jobs.with_trail, self._trail, self._distrust, part) for part in shares]
-        if self._remote and self._pool:
+        if self._pool and (self._job or (self._remote and self._pool.available)):
             try:
-                done = self._pool.map(perform_in_worker, [(self._recipe, part) for part in shares], self._time_left)
+                if self._job:
+                    done = self._job.map(shares, self._time_left)
+                else:
+                    done = self._pool.map(perform_in_worker, [(self._recipe, each) for each in shares], self._time_left)
             except TimeoutError:
                 raise Failure(f"it ran past its timeout of {self._recipe.node['timeout']:g} seconds.") from None
             if self._time_left:

@@ -9,9 +9,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ThreadPoolExecutor, wait
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataflow.engine.tasks import Failure
+
+if TYPE_CHECKING:
+    from dataflow.engine.cluster import Cluster
 
 _IDLE_SECONDS = 300
 
@@ -19,11 +22,15 @@ _IDLE_SECONDS = 300
 _idle: list[Any] = []
 
 
+class Lost(Failure):
+    """A worker is gone, and with it what its part had done."""
+
+
 class Pool:
     """At most `size` workers at once. They outlive the pool, so that the process's next run starts warm."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, cluster: Cluster | None = None, idle: list[Any] = _idle) -> None:
+        self.size, self.cluster, self._idle = size, cluster, idle
         self._room = threading.Semaphore(size)
         self._calls: set[_Call] = set()
         self._surroundings = dict(os.environ), list(sys.path)
@@ -45,7 +52,7 @@ class Pool:
 
         A call that has had a ready worker for `timeout` seconds is killed, and raises TimeoutError.
         """
-        calls = [_Call(timeout) for _ in arguments]
+        calls = [_Call(timeout, self._idle) for _ in arguments]
         self._calls.update(calls)
         try:
             with ThreadPoolExecutor(min(len(calls), self.size), "dataflow-task") as threads:
@@ -64,6 +71,8 @@ class Pool:
     def cancel(self) -> None:
         """Kills the busy workers, and refuses further calls."""
         self.closed = True
+        if self.cluster:
+            self.cluster.closed = True
         for call in list(self._calls):
             call.cancel()
 
@@ -80,8 +89,8 @@ def processors() -> int:
 
 
 class _Call:
-    def __init__(self, timeout: float | None) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float | None, idle: list[Any]) -> None:
+        self._timeout, self._idle = timeout, idle
         self._lock = threading.Lock()
         self._worker: Any = None
         self._started: Any = None
@@ -91,7 +100,7 @@ class _Call:
         with self._lock:
             if self._cancelled:
                 raise Failure("the run was stopped.")
-            self._worker, started = _submit([os.getpid] if self._timeout else call)
+            self._worker, started = _submit([os.getpid] if self._timeout else call, self._idle)
             self._started = started
         try:
             result = started.result()
@@ -101,11 +110,11 @@ class _Call:
             raise
         except BrokenExecutor:
             self.cancel()
-            raise Failure("a worker process died. It may have run out of memory, or the code crashed it.") from None
+            raise Lost("a worker process died. It may have run out of memory, or the code crashed it.") from None
         finally:
             with self._lock:
                 if not self._cancelled:
-                    _idle.append(self._worker)
+                    self._idle.append(self._worker)
                 self._worker = None
 
     def cancel(self) -> None:
@@ -119,17 +128,17 @@ class _Call:
                 self._worker.shutdown(kill_workers=True)
 
 
-def _submit(call: Sequence[Any]) -> tuple[Any, Any]:
+def _submit(call: Sequence[Any], idle: list[Any]) -> tuple[Any, Any]:
     from multiprocessing.util import Finalize
 
     from joblib.externals.loky import ProcessPoolExecutor
 
     while True:
         try:
-            worker = _idle.pop()
+            worker = idle.pop()
         except IndexError:
             # A `multiprocessing` child runs no `atexit` handlers, and waits for its own children before it ends.
-            Finalize(None, _stop_idle, exitpriority=100)
+            Finalize(None, stop_all, [idle], exitpriority=100)
             worker = ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, initializer=_tie_to, initargs=[os.getpid()])
             return worker, worker.submit(*call)
         try:
@@ -138,9 +147,9 @@ def _submit(call: Sequence[Any]) -> tuple[Any, Any]:
             worker.shutdown()
 
 
-def _stop_idle() -> None:
-    while _idle:
-        _idle.pop().shutdown(kill_workers=True)
+def stop_all(idle: list[Any]) -> None:
+    while idle:
+        idle.pop().shutdown(kill_workers=True)
 
 
 def _tie_to(parent: int) -> None:

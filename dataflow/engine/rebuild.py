@@ -8,6 +8,7 @@ from functools import partial
 
 from dataflow.catalog import accumulating, reads, versions, writes
 from dataflow.catalog.catalog import Document
+from dataflow.catalog.leases import Lease
 from dataflow.engine import caches, lineage, stamps
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
@@ -29,7 +30,7 @@ def rebuild(attempt: Attempt, build: Build, run_id: str) -> int:
         stamp: Document | str | None = stamps.obstacle(build, staging, accumulates)
         if not stamp and not caches.made(attempt.folder):
             stamp = lineage.GONE
-        written = build.write(staging, None if stamp else attempt.folder)
+        written = build.write(staging, None if stamp else attempt.folder, partial(_abandon, lease, dataset, staging))
         rows = sum(part.rows for part in written)
         staged = staging.snapshot(written) if build.shape.checks or accumulates else None
         if staged and build.shape.checks:
@@ -53,6 +54,13 @@ def rebuild(attempt: Attempt, build: Build, run_id: str) -> int:
     if rows > _LONG_HISTORY:
         versions.keep_up(catalog)  # or the next refresh would pay for passing these writes
     return rows
+
+
+def _abandon(lease: Lease, dataset: Dataset, staging: Staging) -> None:
+    """Shuts out a cluster's workers that may still be writing. One that hangs could hold a lock for ever."""
+    lease.intend(dataset.database.url, intent=None)  # only its holder may settle
+    dataset.settle()
+    staging.renew()
 
 
 def _lineage_of_same(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 from bson import ObjectId
@@ -38,10 +39,13 @@ def run(
     only: bool,
     adopt: bool,
     jobs: int | None,
+    cluster: str | None = None,
 ) -> Run:
     """Brings `wanted` up to date. Raises ComputeError once all that could run has, if a node failed."""
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise UsageError(f"`jobs` must be a whole number from 1, not {jobs!r}.")
+    if cluster is not None and not (isinstance(cluster, str) and cluster.strip()):
+        raise UsageError(f'`cluster` must be a Dask scheduler\'s address, such as "tcp://host:8786", not {cluster!r}.')
     started = time.perf_counter()
     nodes = chosen(graph, wanted, only)
     named = {node["_id"] for node in map(graph.producer, wanted) if node}
@@ -55,8 +59,9 @@ def run(
         journal.say(logging.INFO, f"run {journal.run_id} uses {catalog.label}")
         loader = Loader()
         survey = Survey(catalog, graph, nodes, loader)
-        stepper = Stepper(survey, loader, Pool(jobs or processors()), journal, build_shape, named if adopt else set())
-        _take_steps(stepper, steps, named if force else set())
+        with _pool(jobs, cluster, catalog, journal.run_id) as pool:
+            stepper = Stepper(survey, loader, pool, journal, build_shape, named if adopt else set())
+            _take_steps(stepper, steps, named if force else set())
         failed = [step for step in steps.values() if step.state == FAILED]
         outcome = "failed" if failed else "succeeded"
     except Exception:
@@ -71,8 +76,20 @@ def run(
     return result
 
 
+@contextmanager
+def _pool(jobs: int | None, address: str | None, catalog: Catalog, run_id: str) -> Iterator[Pool]:
+    if address is None:
+        yield Pool(jobs or processors())
+        return
+    from dataflow.engine.cluster import connected
+
+    with connected(address, catalog, run_id, jobs) as cluster:
+        yield Pool(min(jobs or processors(), processors()), cluster)
+
+
 def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId]) -> None:
-    survey, jobs = stepper.survey, stepper.pool.size
+    survey, pool = stepper.survey, stepper.pool
+    jobs = max(pool.size, pool.cluster.size if pool.cluster else 0)
     nodes = {node["name"]: node for node in survey.nodes}
     schedule = Schedule({name: [each["name"] for each in survey.graph.parents(node)] for name, node in nodes.items()})
     stale: list[str] = []
@@ -114,7 +131,7 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
     except BaseException:
         from dataflow.engine.programs import end_programs
 
-        stepper.pool.cancel()
+        pool.cancel()
         end_programs(stepper.journal.run_id)
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
         for thread in running.values():

@@ -38,15 +38,17 @@ class Computable:
         only: bool = False,
         params: Params = None,
         jobs: int | None = None,
+        cluster: str | None = None,
         *,
         adopt: bool = False,
     ) -> Run:
         """Brings the node up to date, stale ancestors first.
 
         `force` rebuilds it even if it is fresh, `only` leaves its ancestors alone, `params` go to every node that
-        declares them, `jobs` limits the workers, and `adopt` lets it replace records that it did not write.
+        declares them, `jobs` limits the workers, `cluster` is the address of a Dask scheduler to run on, and `adopt`
+        lets it replace records that it did not write.
         """
-        return compute(self, force=force, only=only, params=params, jobs=jobs, adopt=adopt)
+        return compute(self, force=force, only=only, params=params, jobs=jobs, cluster=cluster, adopt=adopt)
 
     def plan(self, force: bool = False, only: bool = False, params: Params = None) -> Plan:
         """What `compute` would run, and why. Runs nothing."""
@@ -63,6 +65,7 @@ def compute(
     only: bool = False,
     params: Params = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     adopt: bool = False,
 ) -> Run:
     """Brings several nodes, or nodes by name, up to date in one run."""
@@ -73,7 +76,7 @@ def compute(
     with opened(nodes) as (catalog, graph, wanted):
 
         def run(bound: Bound) -> Run:
-            how: dict[str, Any] = {"force": force, "only": only, "adopt": adopt, "jobs": jobs}
+            how: dict[str, Any] = {"force": force, "only": only, "adopt": adopt, "jobs": jobs, "cluster": cluster}
             return runner.run(catalog, bound.graph, bound.wanted, shape_of, **how)
 
         return backfill.run_all(catalog, backfill.bind_all(graph, wanted, _given(nodes, params), only), only, run)

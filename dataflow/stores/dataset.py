@@ -177,6 +177,10 @@ class Staging(ABC):
     @abstractmethod
     def discard(self) -> None: ...
 
+    def renew(self) -> None:
+        """Moves to an empty dataset that earlier copies of this one cannot write to. For the stores with a server."""
+        self.token = secrets.token_hex(8)
+
     def first_id(self, part: int) -> int | None:
         """The made id of a writer's first record; the others count on. None if the dataset cannot be patched.
 
