@@ -6,9 +6,9 @@ staging dataset, and its parts are done again in another.
 
 from __future__ import annotations
 
-import math
 import os
 import pickle
+import sys
 import threading
 import time
 import warnings
@@ -27,7 +27,6 @@ from dataflow import settings
 from dataflow.catalog import runs
 from dataflow.catalog.catalog import Catalog
 from dataflow.catalog.datasets import SQL_BACKENDS
-from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
 from dataflow.engine import parcels
 from dataflow.engine.parcels import ABANDONED, Order
@@ -95,8 +94,8 @@ class Cluster:
     """`size` is how many parts it runs at once."""
 
     def __init__(self, client: Any, backend: Any, jobs: int | None) -> None:
-        self.client, self.backend, self._jobs = client, backend, jobs or math.inf
-        self.room = threading.Semaphore(jobs or 2**30)
+        self.client, self.backend, self._jobs = client, backend, jobs or sys.maxsize
+        self.room = threading.Semaphore(self._jobs)
         self.closed = False
         self.size = 1
         self.workers()
@@ -111,8 +110,7 @@ class Cluster:
 
     def takes(self, recipe: Recipe) -> bool:
         """Whether the node needs nothing that only this host has. If it does, the run's log says so."""
-        data = [node for node in (*recipe.inputs, recipe.target) if node and node["_kind"] == DATA]
-        local = [f'"{node["name"]}"' for node in data if node["db_backend"] not in ("mongodb", *SQL_BACKENDS)]
+        local = [f'"{node["name"]}"' for node in recipe.data if node["db_backend"] not in ("mongodb", *SQL_BACKENDS)]
         if local or recipe.node.get("_speaks"):
             reason = f"{local[0]} is not in a database" if local else "it runs a program"
             runs.say(recipe.catalog, recipe.run_id or "", recipe.node["name"], [f"stays on this host, as {reason}"])
@@ -178,7 +176,7 @@ class Job:
 
     def _submit(self, name: str, parcel: parcels.Parcel, timeout: float | None) -> Future[Any]:
         order = Order(self._recipe.catalog, self._recipe.run_id or "", self._name, name, parcel, timeout, self._staging)
-        call = cluster_worker.work, (parcels.VERSIONS, Sealed.of(order)), {}
+        call: Any = cluster_worker.work, (parcels.VERSIONS, Sealed.of(order)), {}
         return self._cluster.backend.submit(BatchedCalls([call], None), lambda _: None)
 
     def _look(self, running: list[str], timeout: float | None) -> None:

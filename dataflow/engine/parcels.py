@@ -24,7 +24,6 @@ from pymongo.errors import PyMongoError
 from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import open_dataset
-from dataflow.catalog.definitions import DATA
 from dataflow.code import imports
 from dataflow.code.capture import PYTHON, Code
 from dataflow.code.loader import Loader
@@ -71,11 +70,11 @@ class Surroundings(NamedTuple):
     files: dict[str, bytes]  # the user's modules, as the run fingerprinted them
     roots: list[str]
     packages: dict[str, str | None]  # the installed ones that the node's code is stored by reference to
-    existing: list[Document]  # its data nodes that have a dataset
+    data: list[tuple[Document, bool]]  # its data nodes, and whether each has a dataset
 
     @classmethod
     def of(cls, recipe: Recipe, loader: Loader) -> Surroundings:
-        files, roots, packages = {}, [], {}
+        files, roots, packages = {}, list[str](), {}
         for code in recipe.node["_code"].values():
             with loader.inside(code["folder"]):
                 loader.load(code)
@@ -88,9 +87,8 @@ class Surroundings(NamedTuple):
                 packages[package] = digest_of(package)
         given = {_PREFIX + name: value for name, value in recipe.project._from_file().items()}
         given |= {name: value for name, value in os.environ.items() if name.startswith(_PREFIX) and value}
-        data = [node for node in (*recipe.inputs, recipe.target) if node and node["_kind"] == DATA]
-        existing = [node for node in data if open_dataset(recipe.catalog, node).exists()]
-        return cls(recipe, given, files, roots, packages, existing)
+        data = [(node, open_dataset(recipe.catalog, node).exists()) for node in recipe.data]
+        return cls(recipe, given, files, roots, packages, data)
 
 
 @dataclass
@@ -172,7 +170,7 @@ def run(order: Order, home: Path, worker: str) -> bytes:
     if problem := mismatch(around.packages, {name: digest_of(name) for name in around.packages}):
         raise Failure(f"{worker} {problem}")
     with settings.pinned(recipe.project):
-        _reach(recipe, around.existing, worker)
+        _reach(recipe, around.data, worker)
     try:
         return cloudpickle.dumps(perform(recipe, pickle.load(stream), Loader()))
     except Failure as failure:
@@ -205,14 +203,14 @@ def _moved_in(around: Surroundings, home: Path, under: str) -> Recipe:
     return replace(recipe, node=node, project=project)
 
 
-def _reach(recipe: Recipe, nodes: list[Document], worker: str) -> None:
+def _reach(recipe: Recipe, data: list[tuple[Document, bool]], worker: str) -> None:
     """Here, a URL such as localhost's may name another server, on which the data would read as empty."""
-    for node in nodes:
+    for node, exists in data:
         try:
             with driver_errors():
                 found = open_dataset(recipe.catalog, node).exists()
         except DataflowError as error:
             raise Failure(f'{worker} cannot use "{node["name"]}": {error}') from None
-        if not found:
+        if exists and not found:
             message = f'{worker} does not find "{node["name"]}". Its URL must name the same server from every host.'
             raise Failure(message, transient=True)  # it may have just been dropped

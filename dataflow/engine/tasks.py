@@ -46,6 +46,11 @@ class Recipe:
     sources: list[Any] = field(default_factory=list)  # of the code, as the run fingerprinted it
     memory: Record = field(default_factory=dict)  # the `state` that was saved with the last output
 
+    @property
+    def data(self) -> list[Document]:
+        """The data nodes that it reads and writes."""
+        return [node for node in (*self.inputs, self.target) if node and node["_kind"] == DATA]
+
     def shape(self, loader: Loader) -> Shape:
         with self.surroundings(loader):
             return self.build(self, loader)
@@ -117,7 +122,7 @@ class Done(NamedTuple):
 def perform(recipe: Recipe, part: Part, loader: Loader, shape: Shape | None = None) -> Done:
     """Runs the part, or raises Failure."""
     tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
-    readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
+    readable = frozenset(map(location, recipe.data))
     entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"], recipe))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():

@@ -1,6 +1,7 @@
 """Nodes on a real Dask cluster."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -249,13 +250,14 @@ def test_a_stopped_run_stops_its_parts(cluster, project, stop):
     with subprocess.Popen([*COMMAND, "compute", "node", "--cluster", cluster.address], stderr=subprocess.PIPE) as run:
         if stop != "timeout":
             held_at(project / "g")
+            assert cluster.leftovers()
             run.send_signal(stop)
         words = run.communicate()[1].decode()
     assert (run.returncode, "timeout of 2 seconds" in words) == ((1, True) if stop == "timeout" else (130, False))
     assert "Traceback" not in words
     if (project / "g").is_symlink():  # on a slow machine, the time may be up before that
         wait_for(lambda: not psutil.pid_exists(int(os.readlink(project / "g"))))
-    wait_for(lambda: not stagings(node.data_node))
+    wait_for(lambda: not stagings(node.data_node) and not cluster.leftovers())
     assert node.count() == 0 and node.is_stale()
 
 
@@ -277,6 +279,24 @@ def test_a_worker_that_cannot_take_part_says_why(cluster, monkeypatch, standalon
     nowhere = current().url.replace(".sock", "-not.sock") + "&serverSelectionTimeoutMS=100"
     assert "cannot reach the embedded server" in seen_by_workers(nowhere)
     assert "finds another server" in seen_by_workers(standalone_url)
+
+
+def test_a_connection_must_lead_to_the_same_server_from_a_worker(cluster, monkeypatch, standalone_url):
+    monkeypatch.setenv("DATAFLOW_CONNECTION_SHOP", current().url)
+    source = holding("source", [{"n": 1}], connection="shop")
+    node = FunctionNode.create("node", dependency_ids=[source], function=lambda source: source.all())
+    pack, nowhere = parcels.pack, current().url.replace(".sock", "-not.sock") + "&serverSelectionTimeoutMS=100"
+    for url, words in ((standalone_url, 'does not find "source"'), (nowhere, 'cannot use "source": cannot reach')):
+        with monkeypatch.context() as patch, pytest.raises(ComputeError, match=f"the worker tcp.* {words}"):
+            seen = {"DATAFLOW_CONNECTION_SHOP": url}
+            patch.setattr(parcels, "pack", lambda around, *rest, seen=seen: pack(around._replace(settings=seen), *rest))
+            node.compute(cluster=cluster.address)
+
+
+def test_the_example_in_the_docs(cluster):
+    [program] = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/cluster.md").read_text(), re.S)
+    write("program.py", program.replace("tcp://head:8786", cluster.address))
+    assert python("program.py").stdout.strip() == program.rpartition("# ")[2].strip()
 
 
 def test_a_cluster_that_cannot_be_used_is_refused(project, monkeypatch):

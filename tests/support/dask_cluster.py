@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
+from glob import glob
 from pathlib import Path
 
 from distributed import Client
@@ -41,9 +42,7 @@ class DaskCluster:
         return "".join(path.read_text() for path in self.folder.glob("*/log"))
 
     def leftovers(self):
-        return [
-            each for worker in self.folder.glob("*/dask-scratch-space*/worker-*/") for each in worker.glob("dataflow-*")
-        ]
+        return glob(f"{self.folder}/**/dataflow-*", recursive=True)
 
     def _start(self, role, *arguments, within=(), **environment):
         (home := self.folder / f"{role}-{self._count}").mkdir()
