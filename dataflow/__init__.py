@@ -1,5 +1,7 @@
 """Keeps derived data up to date: a stored graph that recomputes only what is stale, in parallel."""
 
+from typing import TYPE_CHECKING
+
 from dataflow import checks
 from dataflow.engine.journal import Event, on
 from dataflow.engine.params import Param
@@ -22,8 +24,6 @@ from dataflow.nodes.command import CommandNode
 from dataflow.nodes.compute import ComputeNode, GroupNode, RecordNode
 from dataflow.nodes.computing import compute, plan
 from dataflow.nodes.data import DataNode
-from dataflow.nodes.decorators import map as map
-from dataflow.nodes.decorators import node
 from dataflow.nodes.drop_while import DropWhileNode
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.function import FunctionNode
@@ -45,6 +45,13 @@ from dataflow.records.values import Record
 from dataflow.settings import connect, secret
 from dataflow.web import display_in_notebooks as _display_in_notebooks
 from dataflow.workflows.events import EventLogger
+
+if TYPE_CHECKING:
+    from dataflow.nodes.creating import map as map
+    from dataflow.nodes.creating import node
+else:
+    from dataflow.nodes.decorators import map as map
+    from dataflow.nodes.decorators import node
 
 _display_in_notebooks(_Node, Plan, Run)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bson import ObjectId
 from mongoengine import StringField
@@ -28,6 +28,9 @@ from dataflow.records.batches import cut
 from dataflow.records.values import show
 from dataflow.stores.dataset import Batches, Staging, Written
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 
 class CommandNode(ComputeNode):
     """Runs `command`, a program and its arguments, with `{input}`, `{output}` and its parameters filled in.
@@ -35,10 +38,11 @@ class CommandNode(ComputeNode):
     An input or a target that is no FileNode passes through a temporary file in `format`.
     """
 
-    command: Any = ValueField(required=True)
-    folder: Any = ValueField()
-    format = StringField(default="jsonl", choices=["jsonl", "json", "csv", "tsv", "parquet"], required=True)
+    command: list[str] = ValueField(required=True)
+    folder: str = ValueField()
+    format: str = StringField(default="jsonl", choices=["jsonl", "json", "csv", "tsv", "parquet"], required=True)
 
+    create: ClassVar[creating.CreateCommandNode]
     _methods = ()
 
     def clean(self) -> None:

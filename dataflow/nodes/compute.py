@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bson import ObjectId
 from mongoengine import IntField, StringField
@@ -16,11 +16,13 @@ from dataflow.catalog import definitions, reads
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import COMPUTE, DATA
+from dataflow.checks import Check
 from dataflow.code.loader import Loader
 from dataflow.engine import step
 from dataflow.engine.attempt import saved_memory
 from dataflow.engine.build import Build
 from dataflow.engine.graph import Graph, accumulates, state_key
+from dataflow.engine.params import Param
 from dataflow.engine.per_key import by_function
 from dataflow.engine.per_record import each
 from dataflow.engine.pool import Pool, processors
@@ -32,14 +34,17 @@ from dataflow.errors import ComputeError, UsageError
 from dataflow.nodes.checks import ChecksField
 from dataflow.nodes.computing import Computable, Params, document_of, opened, opened_for, shape_of
 from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
-from dataflow.nodes.fields import SecondsField, ValueField
-from dataflow.nodes.node import Node, from_document
+from dataflow.nodes.fields import Seconds, SecondsField, ValueField
+from dataflow.nodes.node import Node, Reference, from_document
 from dataflow.nodes.params import ParamsField, in_this_run
 from dataflow.nodes.reading import Readable
 from dataflow.nodes.signatures import keywords_for
 from dataflow.records.batches import batches_of
 from dataflow.records.query import Query
 from dataflow.records.values import Record
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 OWN_TARGET = ObjectId(bytes(12))  # `data_node_id` was left out
 MANY = sys.maxsize
@@ -48,16 +53,17 @@ MANY = sys.maxsize
 class ComputeNode(Readable, Computable, Node):
     """Derives records from its dependencies. A subclass defines `compute_all`."""
 
-    dependency_ids = ValueField(default=list)
-    data_node_id = ValueField(default=OWN_TARGET)
-    write = StringField(default="replace", choices=["replace", "append"], required=True)
-    checks = ChecksField()
-    retries = IntField(min_value=0)
-    timeout = SecondsField()
-    recompute_interval = SecondsField()
-    max_parallel_processes = IntField(min_value=1)
-    params = ParamsField()
+    dependency_ids: Sequence[Reference] | Reference = ValueField(default=list)
+    data_node_id: DataNode | str | ObjectId | None = ValueField(default=OWN_TARGET)
+    write: str = StringField(default="replace", choices=["replace", "append"], required=True)
+    checks: Sequence[Check | Callable[[Record], object]] | None = ChecksField()
+    retries: int | None = IntField(min_value=0)
+    timeout: Seconds | None = SecondsField()
+    recompute_interval: Seconds | None = SecondsField()
+    max_parallel_processes: int | None = IntField(min_value=1)
+    params: Mapping[str, Param] | None = ParamsField()
 
+    create: ClassVar[creating.CreateComputeNode]  # type: ignore[assignment]
     _kind = COMPUTE
     _dependency_count: ClassVar[tuple[int, int]] = (0, MANY)
     _methods: ClassVar[tuple[str, ...]] = ("compute_all",)
@@ -67,7 +73,7 @@ class ComputeNode(Readable, Computable, Node):
         raise NotImplementedError
 
     @property
-    def dependencies(self) -> list[Any]:
+    def dependencies(self) -> list[DataNode | ComputeNode]:
         with self._named_errors():
             catalog = current()
             found = (definitions.with_id(catalog, key) for key in self._stored(catalog)["dependency_ids"])
@@ -81,7 +87,7 @@ class ComputeNode(Readable, Computable, Node):
             key = self._stored(catalog)["data_node_id"]
             return key and from_document(in_this_run(definitions.with_id(catalog, key)))
 
-    def all_dependencies(self) -> list[Any]:
+    def all_dependencies(self) -> list[DataNode | ComputeNode]:
         """Every node that this one rests on, each after its own dependencies."""
         with self._named_errors(), opened([self]) as (_, graph, wanted):
             found: dict[ObjectId, Document] = {}
@@ -185,7 +191,7 @@ class ComputeNode(Readable, Computable, Node):
             own = catalog.nodes.find_one({"name": self.name, "_kind": DATA, "db_name": DEFAULT_DATABASE})
             return own["_id"] if own else OWN_TARGET
         by_name = isinstance(given, str) and not ObjectId.is_valid(given)
-        target = definitions.named(catalog, given, DATA) if by_name else document_of(catalog, given)
+        target = definitions.named(catalog, str(given), DATA) if by_name else document_of(catalog, given)
         if target["_kind"] != DATA:
             raise UsageError(f'`data_node_id` must be a data node, and "{target["name"]}" is a compute node.')
         return target["_id"]

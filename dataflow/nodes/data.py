@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
@@ -20,9 +21,9 @@ from dataflow.catalog.datasets import (
 from dataflow.catalog.definitions import DATA, full_name
 from dataflow.code.loader import is_loading
 from dataflow.engine.tasks import scope
-from dataflow.errors import UsageError
+from dataflow.errors import DataError, UsageError
 from dataflow.nodes.computing import Computable
-from dataflow.nodes.fields import SecondsField, ValueField, listed
+from dataflow.nodes.fields import Seconds, SecondsField, ValueField, listed
 from dataflow.nodes.node import Node, from_document
 from dataflow.nodes.reading import Readable, Where
 from dataflow.records.batches import batches_of, rare_collection
@@ -30,6 +31,9 @@ from dataflow.records.schema import check_declaration
 from dataflow.records.values import show
 from dataflow.records.where import parse
 from dataflow.stores.backends import check_backend, database_type
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 DEFAULT_DATABASE = "main"
 
@@ -48,14 +52,15 @@ def _check_indexes(indexes: Any) -> None:
 class DataNode(Readable, Computable, Node):
     """Records in an ordinary collection or table, which any other tool can read."""
 
-    db_name = StringField()
-    db_backend = StringField(default="mongodb", validation=check_backend, required=True)
-    connection = StringField()
-    dataset_name = StringField()
-    schema = ValueField(check_declaration)
-    indexes = ValueField(_check_indexes)
-    update_expected_within = SecondsField()
+    db_name: str | None = StringField()
+    db_backend: str = StringField(default="mongodb", validation=check_backend, required=True)
+    connection: str | None = StringField()
+    dataset_name: str | None = StringField()
+    schema: Mapping[str, str] | None = ValueField(check_declaration)
+    indexes: Sequence[Mapping[str, Any]] | None = ValueField(_check_indexes)
+    update_expected_within: Seconds | None = SecondsField()
 
+    create: ClassVar[creating.CreateDataNode]  # type: ignore[assignment]
     _kind = DATA
 
     def add(self, records: Any, replace: bool = False) -> int:
@@ -63,6 +68,8 @@ class DataNode(Readable, Computable, Node):
         if is_loading():
             return 0
         with self._named_errors(), rare_collection():
+            if isinstance(records, str | os.PathLike):
+                raise DataError(f"`add` takes records, not {show(records)}. For a file's records, use import_file.")
             catalog, node = self._to_write()
             if "_keys" not in node and (producer := definitions.producer(catalog, node["_id"])):
                 raise UsageError(

@@ -25,9 +25,9 @@ def node(*dependencies: Any, **options: Any) -> Callable[[Callable[..., Any]], F
 
 
 def _decorator(kind: type[N], dependencies: tuple[Any, ...], options: dict[str, Any]) -> Callable[[Any], N]:
-    if any(callable(each) and not isinstance(each, Node) for each in dependencies):
+    if any(isinstance(each, list) or (callable(each) and not isinstance(each, Node)) for each in dependencies):
         raise UsageError(
-            "the decorator takes the node's dependencies, as in @dataflow.node(orders) or @dataflow.node()."
+            "the decorator takes the node's dependencies, as in @dataflow.node(orders, people) or @dataflow.node()."
         )
 
     def define(function: Any) -> N:

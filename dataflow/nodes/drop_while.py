@@ -3,17 +3,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import dropwhile
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import BooleanField, StringField
 
 from dataflow.engine.shapes import Need, PerKey, Shape
 from dataflow.errors import UsageError
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import PathsField, ValueField, listed
+from dataflow.nodes.fields import Paths, PathsField, ValueField, listed
 from dataflow.records.paths import get, keys_at
 from dataflow.records.values import Record, rank, show
 from dataflow.records.where import Test, parse
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 _ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
@@ -21,14 +24,15 @@ _ORDERINGS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 class DropWhileNode(ComputeNode):
     """Per `id_key`, sorted by `sort_by`, drops records from the ends for as long as `field` `op` `value` holds."""
 
-    id_key = PathsField(required=True)
-    sort_by = PathsField(required=True)
-    sort_asc = BooleanField(default=True, required=True)
-    drop_mode = StringField(default="both", choices=["both", "left", "right"], required=True)
-    field = StringField(required=True)
-    op = StringField(choices=["eq", "ne", *_ORDERINGS], required=True)
-    value = ValueField()
+    id_key: Paths = PathsField(required=True)
+    sort_by: Paths = PathsField(required=True)
+    sort_asc: bool = BooleanField(default=True, required=True)
+    drop_mode: str = StringField(default="both", choices=["both", "left", "right"], required=True)
+    field: str = StringField(required=True)
+    op: str = StringField(choices=["eq", "ne", *_ORDERINGS], required=True)
+    value: Any = ValueField()
 
+    create: ClassVar[creating.CreateDropWhileNode]
     _dependency_count = (1, 1)
     _methods = ()
 

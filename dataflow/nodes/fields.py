@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -12,6 +12,10 @@ from mongoengine.base import BaseField
 from dataflow.code.capture import Code
 from dataflow.code.loader import Loader
 from dataflow.errors import UsageError
+
+Paths = str | Sequence[str]
+Seconds = timedelta | float
+Function = Callable[..., Any]
 
 
 class ValueField(BaseField):

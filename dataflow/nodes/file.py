@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
 from mongoengine import IntField, StringField
 
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.engine import placeholders
+from dataflow.engine.params import Param
 from dataflow.errors import UsageError
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.fields import ValueField
 from dataflow.nodes.params import ParamsField
 from dataflow.records.values import show
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 BYTES = "bytes"  # how a program replaces a file: in any format, or none
 _SPELLING = ("date_order", "decimal", "encoding", "separator", "header_line")
@@ -23,17 +28,19 @@ _SPELLING = ("date_order", "decimal", "encoding", "separator", "header_line")
 class FileNode(DataNode):
     """The records of a file, or of every file that a glob matches. Once it is saved, `path` is absolute."""
 
-    db_backend = StringField(default="file", choices=["file"], required=True)
-    path: Any = ValueField(required=True)
-    format = StringField()
-    path_key = StringField()
-    types = ValueField()
-    date_order = StringField()
-    decimal = StringField()
-    encoding = StringField()
-    separator = StringField()
-    header_line = IntField()
-    params = ParamsField()
+    db_backend: str = StringField(default="file", choices=["file"], required=True)
+    path: str = ValueField(required=True)
+    format: str | None = StringField()
+    path_key: str | None = StringField()
+    types: Mapping[str, str] | str | None = ValueField()
+    date_order: str | None = StringField()
+    decimal: str | None = StringField()
+    encoding: str | None = StringField()
+    separator: str | None = StringField()
+    header_line: int | None = IntField()
+    params: Mapping[str, Param] | None = ParamsField()
+
+    create: ClassVar[creating.CreateFileNode]
 
     def clean(self) -> None:
         from dataflow.stores.formats.files import check_options

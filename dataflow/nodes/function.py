@@ -1,12 +1,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.engine.shapes import Shape
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import CodeField
+from dataflow.nodes.fields import CodeField, Function
 from dataflow.nodes.signatures import check_arguments
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 
 class FunctionNode(ComputeNode):
@@ -15,8 +18,9 @@ class FunctionNode(ComputeNode):
     An argument named `state` gets a dict that is saved only with the output. Parameters are passed by name.
     """
 
-    function = CodeField(required=True)
+    function: Function = CodeField(required=True)
 
+    create: ClassVar[creating.CreateFunctionNode]
     _methods = ()
 
     def clean(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import IntField
 
@@ -12,10 +12,13 @@ from dataflow.engine.per_record import each, in_lists
 from dataflow.engine.shapes import PerRecord, Shape, Transform
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import MANY, ComputeNode
-from dataflow.nodes.fields import CodeField
+from dataflow.nodes.fields import CodeField, Function
 from dataflow.nodes.signatures import check_arguments
 from dataflow.records.paths import get, with_value
 from dataflow.records.values import Record, key_of, show
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 _MISSING = object()
 
@@ -23,9 +26,10 @@ _MISSING = object()
 class MapNode(ComputeNode):
     """Transforms each record: with a `function`, or by the rules of a second dependency, a mapping table."""
 
-    function = CodeField()
-    batch_size = IntField(min_value=1)
+    function: Function | None = CodeField()
+    batch_size: int | None = IntField(min_value=1)
 
+    create: ClassVar[creating.CreateMapNode]
     _dependency_count = (1, MANY)
     _methods = ()
 

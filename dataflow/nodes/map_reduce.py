@@ -1,23 +1,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.engine.pairs import by_pairs
 from dataflow.engine.shapes import Shape
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import CodeField
+from dataflow.nodes.fields import CodeField, Function
 from dataflow.nodes.signatures import check_arguments
 from dataflow.records.values import Record
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 
 class MapReduceNode(ComputeNode):
     """`map(record)` yields `(key, value)` pairs. `reduce(key, values)` gives the `value` of the record for that key."""
 
-    map = CodeField(required=True)
-    reduce = CodeField(required=True)
+    map: Function = CodeField(required=True)
+    reduce: Function = CodeField(required=True)
 
+    create: ClassVar[creating.CreateMapReduceNode]
     _dependency_count = (1, 1)
     _methods = ()
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
@@ -14,13 +14,17 @@ from dataflow.nodes.fields import ValueField
 from dataflow.records.paths import get, with_value
 from dataflow.records.values import Record, key_of, show
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 
 class MergeNode(ComputeNode):
     """Puts its inputs end to end. `merge_key` tags a record with its input's name, or its entry of `merge_values`."""
 
-    merge_key = StringField(min_length=1)
-    merge_values = ValueField()
+    merge_key: str | None = StringField(min_length=1)
+    merge_values: Sequence[Any] | None = ValueField()
 
+    create: ClassVar[creating.CreateMergeNode]
     _dependency_count = (2, MANY)
     _methods = ()
 

@@ -3,15 +3,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
 from dataflow.engine.shapes import Need, PerKey, Shape
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import PathsField, listed
+from dataflow.nodes.fields import Paths, PathsField, listed
 from dataflow.records.paths import get, keys_at
 from dataflow.records.values import Record, rank
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 _OWN_ORDER = frozenset({datetime, int, str})  # two values of one of these types compare as their ranks do
 
@@ -19,9 +22,10 @@ _OWN_ORDER = frozenset({datetime, int, str})  # two values of one of these types
 class NewestNode(ComputeNode):
     """Per `id_key`, the record with the highest `date_key`. The later record wins a tie."""
 
-    id_key = PathsField(required=True)
-    date_key = StringField(required=True)
+    id_key: Paths = PathsField(required=True)
+    date_key: str = StringField(required=True)
 
+    create: ClassVar[creating.CreateNewestNode]
     _dependency_count = (1, 1)
     _methods = ()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import mongoengine
 from bson import ObjectId
@@ -15,24 +15,51 @@ from dataflow.catalog import definitions
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.code.capture import capture, defining_file
 from dataflow.code.loader import is_loading
-from dataflow.errors import UsageError, about, did_you_mean
+from dataflow.errors import NodeNotFound, UsageError, about, did_you_mean
 from dataflow.nodes import dropping, live, saving
 from dataflow.nodes.fields import CodeField, Stored
 from dataflow.stores.mongodb.client import driver_errors
 
+if TYPE_CHECKING:
+    from dataflow.nodes.compute import ComputeNode
+
+    class _Base:
+        """What is used of mongoengine's Document. That has no types, and would make every attribute of a node Any."""
+
+        id: ObjectId
+        _class_name: ClassVar[str]
+        _fields: ClassVar[dict[str, Any]]
+        _fields_ordered: ClassVar[tuple[str, ...]]
+        _data: dict[str, Any]
+        _initialised: bool
+
+        def __init__(self, **options: Any) -> None: ...
+        def clean(self) -> None: ...
+        @classmethod
+        def _takes(cls, node: Self, /) -> None: ...  # how creating.pyi tells a type from its subclasses
+else:
+    _Base = mongoengine.Document
+
 CLASS = "_class"  # the entry of a document's `_code` that holds a user's node type
 _LONGEST_NAME = 200
+_WRITING = ("add", "clear", "import_file")
 _types: dict[str, type[Node]] = {}
 
 
-class Node(mongoengine.Document):
+class Node(_Base):
     meta = {"allow_inheritance": True, "auto_create_index": False, "index_cls": False}
 
-    name = mongoengine.StringField(required=True)
+    name: str = mongoengine.StringField(required=True)
 
     _kind: ClassVar[str]
     _document: Document = {}  # as last read or saved
     _functions: dict[str, Any] = {}  # by their entry in its `_code`
+    _constructed = False  # by calling its class, which saves nothing
+
+    def __init__(self, **options: Any) -> None:
+        self._refuse_unknown({name for name in options if name[0] != "_"} - {"id", "pk"})
+        super().__init__(**options)
+        self._constructed = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -87,7 +114,7 @@ class Node(mongoengine.Document):
                 catalog = current()
                 dropping.delete(catalog, self._stored(catalog), drop_data)
 
-    def required_by(self) -> list[Any]:
+    def required_by(self) -> list[ComputeNode]:
         """The compute nodes that read this one."""
         with self._named_errors():
             catalog = current()
@@ -102,20 +129,33 @@ class Node(mongoengine.Document):
                 options[name] = None if value is None else field.to_mongo(value)
         return options
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] != "_" and self._initialised:
-            if name not in self._fields and name in self._document:  # an option of a type that is not imported
-                self._document = {**self._document, name: value}
-                return
-            if value is None and name in self._fields:  # mongoengine would put the default in its place
-                self._data[name] = None
-                return
-        super().__setattr__(name, value)
+    if not TYPE_CHECKING:  # a type checker would take any name for an attribute
 
-    def __getattr__(self, name: str) -> Any:
-        if name[0] != "_" and name in self._document and name not in self._fields:
-            return self._document[name]
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name[0] != "_" and self._initialised:
+                if name not in self._fields and name in self._document:  # an option of a type that is not imported
+                    self._document = {**self._document, name: value}
+                    return
+                if value is None and name in self._fields:  # mongoengine would put the default in its place
+                    self._data[name] = None
+                    return
+                if (
+                    not hasattr(type(self), name) and self._is_built_in()
+                ):  # a user's type may have attributes of its own
+                    with self._named_errors():
+                        self._refuse_unknown({name})
+            super().__setattr__(name, value)
+
+        def __getattr__(self, name: str) -> Any:
+            if name[0] != "_" and name in self._document and name not in self._fields:
+                return self._document[name]
+            only_data = " Only a data node takes records: use one of its inputs." * (name in _WRITING)
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{only_data}")
+
+        def __getitem__(self, name: Any) -> Any:
+            if isinstance(name, str) and name in self._fields:
+                return getattr(self, name)
+            raise KeyError(f"{self!r} is a node, not a record or a table. Read it with .all() or .to_pandas().")
 
     def __repr__(self) -> str:
         return f"<{self._document.get('_type', type(self).__name__)} {definitions.full_name(self._identity())}>"
@@ -128,7 +168,7 @@ class Node(mongoengine.Document):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Calls the function that the node was made from."""
-        return (vars(self).get("__wrapped__") or self.function)(*arguments, **keywords)
+        return (vars(self).get("__wrapped__") or self.function)(*arguments, **keywords)  # type: ignore[attr-defined]
 
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
         """Checks the options against the catalog, and gives the entries that the document gains or changes."""
@@ -145,15 +185,20 @@ class Node(mongoengine.Document):
         if self.id is not None:
             return definitions.with_id(catalog, self.id)
         identity = self._identity()
-        return catalog.nodes.find_one(identity) or definitions.named(
-            catalog, definitions.full_name(identity), self._kind
-        )
+        found = catalog.nodes.find_one(identity)
+        if not found and self._constructed:
+            raise NodeNotFound(f"{self!r} was never saved. Define it with {type(self).__name__}.create(...).")
+        return found or definitions.named(catalog, definitions.full_name(identity), self._kind)
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
         kind = self._document.get("_type", type(self).__name__)
         with about(definitions.subject({"_type": kind, "name": self.name})), driver_errors():
             yield
+
+    @classmethod
+    def _is_built_in(cls) -> bool:
+        return cls.__module__.startswith("dataflow.nodes.")
 
     @classmethod
     def _options(cls) -> dict[str, Any]:
@@ -175,7 +220,7 @@ class Node(mongoengine.Document):
     @classmethod
     def _blank(cls) -> Self:
         """A node with its defaults. mongoengine's constructor takes five times as long, which a large graph feels."""
-        if cls.__init__ is not mongoengine.Document.__init__:
+        if cls.__init__ is not Node.__init__:
             return cls()
         node = cls.__new__(cls)
         defaults = {name: f.default() if callable(f.default) else f.default for name, f in cls._fields.items()}
@@ -230,7 +275,7 @@ class Node(mongoengine.Document):
         objects = {name: value for name, value in objects.items() if value is not None and name not in codes}
         if CLASS in self._document.get("_code", ()):
             codes[CLASS] = self._document["_code"][CLASS]
-        elif not type(self).__module__.startswith("dataflow.nodes."):
+        elif not self._is_built_in():
             objects[CLASS] = type(self)
         codes |= {name: capture(value) for name, value in objects.items()}
         kept = {"_cls": self._class_name, "_type": type(self).__name__, "_defined_in": defining_file()}
@@ -261,6 +306,9 @@ class Node(mongoengine.Document):
         return from_document(son)
 
 
+Reference = Node | str | ObjectId  # a node, its name or its id
+
+
 def from_document(document: Document, loaded: Mapping[str, Any] = {}) -> Any:
     """The node, as the nearest of its classes that this process has imported."""
     node_type, chain = loaded.get(CLASS), document["_cls"]
@@ -283,5 +331,5 @@ def _rebuilt(identity: Document, function: Any) -> Node:
     node = _types[f"Node.{identity['_kind'].title()}Node"]._blank()
     node._data.update({name: value for name, value in identity.items() if name != "_kind"})
     if function:
-        node.__wrapped__ = function
+        vars(node)["__wrapped__"] = function
     return node

@@ -1,12 +1,19 @@
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, ClassVar
+
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.errors import UsageError
 from dataflow.nodes.data import DataNode
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 
 class ReadOnlyDataNode(DataNode):
     """A collection, table or view that another program owns. It is never written to or indexed."""
+
+    create: ClassVar[creating.CreateReadOnlyDataNode]
 
     def clean(self) -> None:
         super().clean()

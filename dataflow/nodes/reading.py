@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
+    from dataflow.nodes.file import FileNode
+
 T = TypeVar("T")
 Where = Mapping[str, Any] | None
 Fields = Sequence[str] | None
@@ -43,7 +45,7 @@ class Readable:
         _named_errors: Any
         _document: Document
 
-    def at(self, /, **params: Any) -> Any:
+    def at(self, /, **params: Any) -> FileNode:
         """Where the records are in a file whose path holds parameters: the FileNode for these values, to read."""
         with self._named_errors():
             catalog = current()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
@@ -24,13 +24,18 @@ from dataflow.records.values import as_read_back
 from dataflow.stores.dataset import Batches, Database, Index, Snapshot, Staging
 from dataflow.stores.evaluated import Spooled, WholeDataset
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 _UNWRITABLE = "its records are made by its records() method, so none can be written."
 
 
 class RuntimeQueryNode(DataNode):
     """A base class: a subclass defines `records`. It always counts as changed."""
 
-    db_backend = StringField(default="runtime", choices=["runtime"], required=True)
+    db_backend: str = StringField(default="runtime", choices=["runtime"], required=True)
+
+    create: ClassVar[creating.CreateRuntimeQueryNode]
 
     def records(self) -> Any:
         """Returns or yields records, or returns a table. Called once for each read."""

@@ -1,20 +1,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.engine.per_record import unchanged
 from dataflow.engine.shapes import Need, PerRecord, Shape
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import PathsField, listed
+from dataflow.nodes.fields import Paths, PathsField, listed
 from dataflow.records.query import Query
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 
 class SelectKeysNode(ComputeNode):
     """Keeps only the given fields of each record."""
 
-    keys = PathsField(required=True)
+    keys: Paths = PathsField(required=True)
 
+    create: ClassVar[creating.CreateSelectKeysNode]
     _dependency_count = (1, 1)
     _methods = ()
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
@@ -18,6 +18,9 @@ from dataflow.records.values import Record
 from dataflow.stores.dataset import Batches, Snapshot
 from dataflow.stores.mongodb.client import driver_errors
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 
 class SqlQueryNode(ComputeNode):
     """One SELECT. Its tables are nodes, and they are its dependencies.
@@ -25,9 +28,10 @@ class SqlQueryNode(ComputeNode):
     It runs in DuckDB, or with `engine="native"` inside the one SQL database that holds them, in that dialect.
     """
 
-    query = StringField(required=True)
-    engine = StringField(choices=["duckdb", "native"])
+    query: str = StringField(required=True)
+    engine: str | None = StringField(choices=["duckdb", "native"])
 
+    create: ClassVar[creating.CreateSqlQueryNode]
     _methods = ()
 
     def _sql(self, engine: str) -> str:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
@@ -9,19 +9,23 @@ from dataflow.engine.per_record import each
 from dataflow.engine.shapes import Need, PerRecord, Shape
 from dataflow.errors import DataError
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import PathsField, listed
+from dataflow.nodes.fields import Paths, PathsField, listed
 from dataflow.nodes.times import TimeReader
 from dataflow.records.paths import get, with_value
 from dataflow.records.values import Record, show
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 
 class ToTimeNode(ComputeNode):
     """Parses the fields `keys` to datetimes. `timezone` is that of text which names none."""
 
-    keys = PathsField(required=True)
-    format = StringField()
-    timezone = StringField()
+    keys: Paths = PathsField(required=True)
+    format: str | None = StringField()
+    timezone: str | None = StringField()
 
+    create: ClassVar[creating.CreateToTimeNode]
     _dependency_count = (1, 1)
     _methods = ()
 

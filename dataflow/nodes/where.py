@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.engine.per_record import unchanged
 from dataflow.engine.shapes import PerRecord, Shape
@@ -10,12 +10,16 @@ from dataflow.nodes.fields import ValueField
 from dataflow.records.query import Query
 from dataflow.records.where import parse, storable
 
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
+
 
 class WhereNode(ComputeNode):
     """Keeps the records that match `where`."""
 
-    where = ValueField(parse, required=True)
+    where: Mapping[str, Any] = ValueField(parse, required=True)
 
+    create: ClassVar[creating.CreateWhereNode]
     _dependency_count = (1, 1)
     _methods = ()
 
