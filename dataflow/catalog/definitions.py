@@ -9,6 +9,7 @@ from typing import Any
 
 from bson import ObjectId
 
+from dataflow import settings
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.errors import NodeNotFound, UsageError, did_you_mean
 
@@ -35,11 +36,23 @@ def named(catalog: Catalog, name: str, kind: str | None = None, db_name: str | N
     targets = {node["data_node_id"] for node in found if node["_kind"] == COMPUTE}
     found = local or [node for node in found if node["_id"] not in targets]
     if not found:
-        others = list(catalog.nodes.find({"_kind": kind} if kind else {}, ["name", "db_name", "_kind"]))
-        names = [full_name(node) if bare else node["name"] for node in others]
-        hint = did_you_mean(name, names) or " `dataflow ls` lists those that exist."
+        hint = _where_to_look(list(catalog.nodes.find({}, ["name", "db_name", "_kind"])), name, kind)
         raise NodeNotFound(f'there is no {f"{kind} " if kind else ""}node "{name}" in {catalog.label}.{hint}')
     return only(found, name)
+
+
+def _where_to_look(nodes: list[Document], name: str, kind: str | None) -> str:
+    if other := next((node["_kind"] for node in nodes if node["name"] == name), None):
+        return f' It is a {other} node: use dataflow.{other}_node("{name}").'
+    if name.endswith(".py"):
+        return f" To load definitions from a file, pass -f {name}, and then a node's name or --all."
+    names = [full_name(node) if "." in name else node["name"] for node in nodes if kind in (None, node["_kind"])]
+    hint = did_you_mean(name, names) or (
+        " `dataflow ls` lists those that exist." if nodes else " It has no nodes yet: `create` defines one."
+    )
+    if (project := settings.project()).folder is None:
+        hint += f" {project.working_folder} is in no project. For a project's nodes, work in it or pass -C FOLDER."
+    return hint
 
 
 def only(found: list[Document], name: str) -> Document:

@@ -65,6 +65,13 @@ def _enter(folder: str) -> None:
         raise UsageError(f"cannot work in {folder}: {error.strerror}.") from None
 
 
+def _redacted(message: str) -> str:
+    try:
+        return settings.redact(message)
+    except UsageError as unreadable:  # without the settings nothing can be masked, so that is all there is to say
+        return f"{str(unreadable).rstrip('.')}. Correct that file, in which text goes in quotes."
+
+
 class _Handler(logging.Handler):
     """Writes to standard error as it is at that moment, so that lines appear above the progress bars."""
 
@@ -75,7 +82,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         run, node = getattr(record, "run", None), getattr(record, "node", None)
         # A run's own lines are redacted already.
-        message = record.getMessage() if hasattr(record, "node") else settings.redact(record.getMessage())
+        message = record.getMessage() if hasattr(record, "node") else _redacted(record.getMessage())
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         if self._as_json:
             line = json.dumps({"time": time, "level": record.levelname, "run": run, "node": node, "message": message})

@@ -19,6 +19,7 @@ from dataflow.code.fingerprint import Fingerprinter
 from dataflow.code.imports import Imports, execute, fetch, forget_listings, from_source, own_modules, would_be_own
 from dataflow.code.paths import as_passed
 from dataflow.code.places import attribute, without_node
+from dataflow.code.remedies import remedy
 from dataflow.code.sources import Source, edited, record
 from dataflow.errors import CodeError, UsageError
 
@@ -174,9 +175,13 @@ def _pick(code: Code, loaded: Any) -> Any:
     where = "its stored copy" if "copy" in code else code["file"] or code["module"]
     if isinstance(loaded, BaseException):
         cause = settings.redact(f"{type(loaded).__name__}: {loaded}")
-        raise CodeError(
-            f'"{code["name"]}" cannot be loaded from {where}: {cause}. Fix that, or define the node again.'
-        ) from loaded
+        if "copy" not in code and code["file"] and not os.path.exists(code["file"]):
+            raise CodeError(
+                f'"{code["name"]}" cannot be loaded from {where}, which is gone. Put it back, or define the node '
+                "again from where it is now: dataflow compute -f FILE."
+            )
+        advice = remedy(loaded) or "Fix that, or define the node again."
+        raise CodeError(f'"{code["name"]}" cannot be loaded from {where}: {cause}. {advice}') from loaded
     if "copy" in code:
         return loaded
     value = attribute(loaded, code["qualname"])

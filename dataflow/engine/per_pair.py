@@ -46,7 +46,7 @@ def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
             raise DataError(
                 f'"{paths[LEFT]}" of "{shape.left.name}" holds {", ".join(sorted(left))} values and "{paths[RIGHT]}" '
                 f'of "{shape.right.name}" holds {", ".join(sorted(right))} values, so nothing can match. '
-                "Convert one side with a map first."
+                "Convert one side with a map first, or give it a `schema`: one stray cell makes a CSV column text."
             )
 
 

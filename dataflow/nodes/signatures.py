@@ -23,9 +23,15 @@ def check_arguments(function: Any, count: int, values: Mapping[str, Any] = {}, w
     try:
         if signature := _signature(function, follow_wrapped=False):
             signature.bind(*range(count), **keywords_for(function, values, {} if with_state else None))
-    except TypeError as error:
-        gets = f"one argument for each of its {count} dependencies{', and its `params` by name' * bool(values)}"
-        raise UsageError(f"its function gets {gets}: {error}.") from None
+    except TypeError:
+        gets = {0: "no argument, as it has no dependency", 1: "one argument, for its one dependency"}.get(
+            count, f"one argument for each of its {count} dependencies"
+        )
+        takes = ", ".join(signature.parameters if signature else ())
+        raise UsageError(
+            f"its function gets {gets}{', and its `params` by name' * bool(values)}, but it takes ({takes}). "
+            "Change its arguments, or the node's dependencies."
+        ) from None
 
 
 def _signature(function: Any, follow_wrapped: bool) -> inspect.Signature | None:

@@ -58,7 +58,10 @@ class FileDataset(WholeDataset):
         return bool(matches(self.path))
 
     def absence(self, node_name: str) -> str:
-        return f'"{node_name}" reads {self.path}, which matches no file. Check its `path`.'
+        return (
+            f'"{node_name}" reads {self.path}, which matches no file. '
+            "Put the file there, or, if it or the project has moved, define the node again with its `path`."
+        )
 
     def is_empty(self) -> bool:
         return not self.info()["size"]

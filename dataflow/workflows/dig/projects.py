@@ -90,7 +90,9 @@ def unpacked(label: str, purpose: str | None = None) -> Iterator[tuple[Workflow,
     """
     project, _, name = label.partition("/")
     if not name:
-        raise UsageError(f'"{label}" is neither a .dig file nor a pushed PROJECT/NAME.')
+        raise UsageError(
+            f'"{label}" is neither a .dig file nor a pushed PROJECT/NAME. To run a node, use `dataflow compute`.'
+        )
     found = _found(project, name)
     key = xxhash.xxh3_128_hexdigest(f"{label} {purpose or token_hex(8)} ".encode() + found["archive"])
     folder = settings.project().home / "workflows" / key
