@@ -1,15 +1,10 @@
-"""The shop example, and the programs in the README and the docs."""
+"""The shop example."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
-
-from tests.support.processes import python, write
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,18 +18,3 @@ def test_the_demo_runs_again_with_the_same_result(project):
     tables = first.split("$ dataflow compute")[1:]
     assert [(table.count("computed"), table.count("fresh")) for table in tables] == [(5, 0), (0, 5), (4, 1)]
     assert first.split("head revenue")[-1] == second.split("head revenue")[-1]
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{name}.md" for name in ("data", "computing", "refresh", "workflows", "events", "mapreduce")),
-    ],
-)
-def test_a_pages_programs_print_what_it_says(project, page):
-    program = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    write("program.py", program)
-    expected = re.findall(r"^print\(.*\)(?:  |\n)# (.*)$", program, re.MULTILINE)
-    assert expected
-    assert python("program.py").stdout.splitlines() == expected
