@@ -150,7 +150,7 @@ def test_a_path_in_place_of_records(project):
 
 
 def test_a_function_with_other_arguments_than_dependencies(payments):
-    with pytest.raises(UsageError, match=r"no argument, as it has no dependency, but it takes \(row\)\. Change"):
+    with pytest.raises(UsageError, match=r"no argument, as it has no dependency, but it takes \(row\): .* Change"):
         dataflow.node(name="report")(lambda row: [row])
     with pytest.raises(UsageError, match=re.escape("@dataflow.node(orders, people)")):
         dataflow.node([payments])

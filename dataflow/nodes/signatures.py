@@ -23,14 +23,14 @@ def check_arguments(function: Any, count: int, values: Mapping[str, Any] = {}, w
     try:
         if signature := _signature(function, follow_wrapped=False):
             signature.bind(*range(count), **keywords_for(function, values, {} if with_state else None))
-    except TypeError:
+    except TypeError as error:
         gets = {0: "no argument, as it has no dependency", 1: "one argument, for its one dependency"}.get(
             count, f"one argument for each of its {count} dependencies"
         )
         takes = ", ".join(signature.parameters if signature else ())
         raise UsageError(
-            f"its function gets {gets}{', and its `params` by name' * bool(values)}, but it takes ({takes}). "
-            "Change its arguments, or the node's dependencies."
+            f"its function gets {gets}{', and its `params` by name' * bool(values)}, but it takes ({takes}): "
+            f"{error}. Change its arguments, or the node's dependencies or `params`."
         ) from None
 
 
