@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.relative_to(ROOT).as_posix(): page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 BLOCK = re.compile(r"^```(\w*)(?: file=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE)
 SECONDS = re.compile(r"\d+\.\d+(?= +(full|incremental))")
-# The examples of these need servers or a cluster of their own, and run beside the tests of those.
+# The examples of these pages need more than an empty project, such as a server or a cluster.
 ELSEWHERE = ["docs/cluster.md", "docs/faults.md", "docs/limits.md", "docs/servers.md"]
 
 
