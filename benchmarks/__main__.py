@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import bulk, console, events, files, graphs, logs, nodes, refresh, stores
+from benchmarks import bulk, cluster, console, events, files, graphs, logs, nodes, refresh, stores
 from benchmarks.harness import Row, database
 from benchmarks.wide import nodes as wide
 from dataflow import settings
@@ -32,6 +32,7 @@ def main() -> None:
         "fresh": lambda: graphs.fresh(each=False),
         "fresh-each": lambda: graphs.fresh(each=True),
         "scaling": lambda: bulk.scaling(arguments.records),
+        "cluster": lambda: cluster.against_local(arguments.records),
         "logs": lambda: logs.peers(arguments.records // 2000),
         "events": events.peers,
         "console": lambda: console.pages(arguments.records),

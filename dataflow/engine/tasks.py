@@ -20,6 +20,7 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
+from dataflow.code.remedies import remedy
 from dataflow.code.sources import edited
 from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
 from dataflow.errors import CheckFailed, CodeError, DataChanged, DataflowError
@@ -108,6 +109,8 @@ class Failure(Exception):
             message += f"\n  in the record{'s' * isinstance(record, list)} {show(record)}"
         elif isinstance(error, CheckFailed):
             record = next(iter(error.records), None)
+        if advice := remedy(error, record):
+            message += f"\n  {advice}"
         shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
         trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
         return cls(settings.redact(message), settings.redact(trace), record, isinstance(error, DataChanged))

@@ -100,7 +100,7 @@ class _Restore:
             is_target = given["_id"] in self._targets
             node.path = str(self._inside(node.path) if is_target else self._folder / node.path)
         if isinstance(node, CommandNode) and Path(node.folder).is_relative_to(self._was):
-            node.folder = self._folder / Path(node.folder).relative_to(self._was)
+            node.folder = str(self._folder / Path(node.folder).relative_to(self._was))
         node._document = {name: value for name, value in node._document.items() if name != "dependency_ids"}
         node._check_options()
         new = {**node.to_mongo(), "_id": given["_id"], "_cls": str(given["_cls"]), "_type": str(given["_type"])}

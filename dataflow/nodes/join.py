@@ -2,29 +2,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
 from dataflow.engine.shapes import JoinSide, Need, PerPair, Shape
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import ComputeNode
-from dataflow.nodes.fields import PathsField, listed
+from dataflow.nodes.fields import Paths, PathsField, listed
 from dataflow.records.paths import project
 from dataflow.records.values import Record
+
+if TYPE_CHECKING:
+    from dataflow.nodes import creating
 
 
 class JoinNode(ComputeNode):
     """Gives a record for each pair whose keys match. The left value wins a field that both have."""
 
-    key1 = PathsField(required=True)
-    key2 = PathsField(required=True)
-    join_type = StringField(default="inner", choices=["inner", "left", "full"], required=True)
-    select_keys1 = PathsField()
-    select_keys2 = PathsField()
-    prefix1 = StringField()
-    prefix2 = StringField()
+    key1: Paths = PathsField(required=True)
+    key2: Paths = PathsField(required=True)
+    join_type: str = StringField(default="inner", choices=["inner", "left", "full"], required=True)
+    select_keys1: Paths | None = PathsField()
+    select_keys2: Paths | None = PathsField()
+    prefix1: str | None = StringField()
+    prefix2: str | None = StringField()
 
+    create: ClassVar[creating.CreateJoinNode]
     _dependency_count = (2, 2)
     _methods = ()
 

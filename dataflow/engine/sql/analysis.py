@@ -115,6 +115,7 @@ def _parse(query: str, dialect: str) -> exp.Query:
     except ParseError as error:
         [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
         cause = str(first["description"]).split(" but got <")[0]
+        cause = "a word before it is misspelt, or one is missing" if "<class" in cause else cause
         raise UsageError(f'the SQL is wrong near "{first["highlight"]}" on line {first["line"]}: {cause}.') from None
     except (SqlglotError, RecursionError) as error:
         raise UsageError(f"cannot read the SQL: {error}") from None
