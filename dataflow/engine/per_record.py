@@ -11,6 +11,7 @@ from dataflow.engine.shapes import Part, PerRecord, RecordFailure, Tally, Transf
 from dataflow.engine.trail import Traced
 from dataflow.errors import DataError
 from dataflow.records.batches import WARM, as_record, cut
+from dataflow.records.limits import within_limits
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Batches, Snapshot
 
@@ -47,7 +48,7 @@ def each(function: Callable[[Record], Any]) -> Transform:
             except Exception as error:
                 raise RecordFailure(record) from error
 
-    return lambda batches, origins: cut(results(batches, origins.append), WARM)
+    return lambda batches, origins: within_limits(cut(results(batches, origins.append), WARM))
 
 
 def in_lists(function: Callable[[list[Record]], Any], size: int) -> Transform:
@@ -72,7 +73,7 @@ def in_lists(function: Callable[[list[Record]], Any], size: int) -> Transform:
             except Exception as error:
                 raise RecordFailure(some) from error
 
-    return lambda batches, origins: cut(results(batches, origins.append), WARM)
+    return lambda batches, origins: within_limits(cut(results(batches, origins.append), WARM))
 
 
 def _pairs(batches: Traced) -> Iterator[tuple[int, Record]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any
 
 from dataflow.engine.params import as_text, missing
@@ -37,8 +38,10 @@ def formatted(found: re.Match[str], values: Mapping[str, Any]) -> str:
     if (value := values[found["name"]]) is None:
         raise missing(found["name"])
     try:
+        if not isinstance(value, date) and re.search(r"\d{5}", found["format"] or ""):  # a width that fills the memory
+            raise ValueError
         return format(value, found["format"]) if found["format"] else as_text(value)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise UsageError(f"{found[0]} is no format for {show(value)}. Check the parameter's type.") from None
 
 

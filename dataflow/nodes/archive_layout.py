@@ -14,7 +14,8 @@ from typing import IO, Any
 
 from dataflow import settings
 from dataflow.errors import DataError
-from dataflow.records.extended_json import from_json, to_json
+from dataflow.records.extended_json import check_values, from_json, to_json
+from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record
 from dataflow.stores.formats.packing import check_member, check_unpacked
 from dataflow.stores.formats.text import MAX_RECORD_CHARACTERS
@@ -38,10 +39,7 @@ def is_for_data(path: PurePath) -> bool:
 
 
 def as_line(value: Any) -> bytes:
-    line = to_json(value).encode("utf-8", "backslashreplace") + b"\n"
-    if len(line) > MAX_RECORD_CHARACTERS:
-        raise DataError(f"a record, or all the definitions, take more than {MAX_RECORD_CHARACTERS:,} bytes.")
-    return line
+    return _checked(to_json(value).encode("utf-8", "backslashreplace") + b"\n")
 
 
 def record_line(record: Record) -> bytes:
@@ -67,5 +65,13 @@ def read_manifest(archive: zipfile.ZipFile, path: Path) -> Record:
 
 
 def _values(stream: IO[bytes]) -> Iterator[Any]:
-    while line := stream.readline(MAX_RECORD_CHARACTERS):  # a longer one is cut, and so is no JSON
-        yield from_json(line.decode())
+    while line := stream.readline(MAX_RECORD_CHARACTERS + 1):
+        yield from_json(_checked(line).decode())
+
+
+def _checked(line: bytes) -> bytes:
+    if len(line) > MAX_RECORD_CHARACTERS:
+        raise DataError(f"a record, or all the definitions, take more than {MAX_RECORD_CHARACTERS:,} bytes.")
+    if len(line) > MAX_VALUES:
+        check_values(line.decode())
+    return line

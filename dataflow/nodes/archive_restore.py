@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bson import ObjectId
+from bson.errors import InvalidId
 from pymongo.errors import DuplicateKeyError
 
 from dataflow.catalog import bindings, definitions, reads, writes
@@ -28,7 +29,7 @@ from dataflow.stores.formats.packing import DAMAGED
 from dataflow.stores.mongodb import codec
 from dataflow.stores.mongodb.client import driver_errors
 
-_MALFORMED = (*DAMAGED, LookupError, TypeError, ValueError, AttributeError, NotImplementedError)
+_MALFORMED = (*DAMAGED, LookupError, TypeError, ValueError, AttributeError, InvalidId)
 _CODE: dict[str, Any] = {"name": str, "folder": str, "roots": list, "origin": str, "file": str | None}
 _CODE |= {"source": str | None}
 _COPY = {"copy": bytes, "python": str, "sources": list, "imports": list, "missing": list}

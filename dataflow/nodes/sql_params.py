@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from typing import Any
 
-import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
 
+from dataflow.engine.sql.text import edited, tokens_of
 from dataflow.errors import UsageError, did_you_mean
 
 _USE = re.compile(r"""(?<![\w'"`\])]):([A-Za-z_]\w*)""")
@@ -23,15 +23,13 @@ _TYPES = {int: "BIGINT", float: "DOUBLE PRECISION", date: "DATE", datetime: "TIM
 
 def with_values(query: str, engine: str, values: Mapping[str, Any]) -> str:
     dialect = "postgres" if engine == "postgresql" else engine
-    for use in reversed(list(_uses(query, dialect, values))):
-        query = f"{query[: use.start()]}{_literal(values[use[1]], dialect)}{query[use.end() :]}"
-    return query
+    return edited(query, ((*use.span(), _literal(values[use[1]], dialect)) for use in _uses(query, dialect, values)))
 
 
 def _uses(query: str, dialect: str, values: Mapping[str, Any]) -> Iterator[re.Match[str]]:
     """Leaves out strings, comments and casts, and the colons of a slice or a struct."""
     try:
-        tokens = sqlglot.tokenize(query, dialect) if ":" in query else []
+        tokens = tokens_of(query, dialect) if ":" in query else []
     except TokenError:  # parsing will say what is wrong
         return
     depth = 0

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from dataflow.errors import DataError
+from dataflow.records.limits import within_limits
 from dataflow.records.values import Record, show
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ def batches_of(records: Any) -> Iterator[list[Record]]:
     if isinstance(records, Mapping | str | bytes) or not isinstance(records, Iterable):
         raise DataError(f"expected a list of records, or a table, but got {show(records)}. Put one record in a list.")
     plain = isinstance(records, list | tuple) and set(map(type, records)) <= {dict}
-    yield from cut(iter(records) if plain else map(as_record, records))
+    yield from within_limits(cut(iter(records) if plain else map(as_record, records)))
 
 
 def cut(records: Iterator[Record], most: int = BATCH_RECORDS) -> Iterator[list[Record]]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from math import isfinite
 from typing import Any
 from uuid import UUID
@@ -16,10 +18,13 @@ from bson import ObjectId
 from bson.errors import InvalidId
 
 from dataflow.errors import DataError
+from dataflow.records import limits
+from dataflow.records.limits import MAX_DEPTH, MAX_VALUES
 from dataflow.records.values import as_utc, from_numpy, show
 
-MAX_DEPTH = 200  # twice MongoDB's limit
-TOO_DEEP = f"a value is nested more than {MAX_DEPTH} levels deep. Flatten it."
+TOO_DEEP = f"a value {limits.TOO_DEEP}. Flatten it."
+_LARGEST_EXPONENT = 200_000  # above PostgreSQL's. Comparing or storing 1e999999999 would spell out its digits.
+_without_strings = partial(re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL).sub, "")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN = frozenset({str, int, bool, type(None)})
 
@@ -43,13 +48,20 @@ def from_json(text: str) -> Any:
 
 def check_depth(value: Any, text: str, start: int, end: int) -> None:
     """Refuses a value past `MAX_DEPTH`. `text[start:end]` is its JSON, which spares nearly all values the walk."""
-    if end - start > 2 * MAX_DEPTH and text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH:
-        level = [value] if type(value) in (dict, list) else []
-        for _ in range(MAX_DEPTH):
-            inside = (item for outer in level for item in (outer.values() if type(outer) is dict else outer))
-            level = [item for item in inside if type(item) in (dict, list)]
-        if level:
-            raise DataError(TOO_DEEP)
+    nests = end - start > 2 * MAX_DEPTH and text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH
+    if nests and limits.excess(value) == limits.TOO_DEEP:
+        raise DataError(TOO_DEEP)
+
+
+def check_values(text: str) -> None:
+    """Refuses the JSON of a record, or its start, past `MAX_VALUES`. Parsed, it could take 25 times the memory."""
+    if most_values(text) > MAX_VALUES and most_values(_without_strings(text)) > MAX_VALUES:
+        raise DataError(f"a record {limits.TOO_MANY}. Split it.")
+
+
+def most_values(text: str) -> int:
+    """The most values that a piece of JSON can hold, since one of these marks comes before each."""
+    return sum(map(text.count, ",[{"))
 
 
 def iso_text(moment: date) -> str:
@@ -96,6 +108,12 @@ def _moment(value: Any) -> datetime:
     return as_utc(datetime.fromisoformat(value))
 
 
+def _decimal(value: Any) -> Decimal:
+    if abs((number := Decimal(str(value))).adjusted()) > _LARGEST_EXPONENT:
+        raise ValueError(value)
+    return number
+
+
 def _binary(text: str, subtype: str | int) -> bytes | UUID:
     data = b64decode(text, validate=True)
     return UUID(bytes=data) if int(str(subtype), 16) == 4 else data
@@ -108,7 +126,7 @@ _UNWRAP: dict[tuple[str, ...], Callable[..., Any]] = {
     ("$numberInt",): lambda value: int(str(value)),
     ("$numberLong",): lambda value: int(str(value)),
     ("$numberDouble",): lambda value: float(str(value)),
-    ("$numberDecimal",): lambda value: Decimal(str(value)),
+    ("$numberDecimal",): _decimal,
     ("$uuid",): lambda value: UUID(str(value)),
     ("$binary",): lambda value: _binary(value["base64"], value["subType"]),
     ("$binary", "$type"): _binary,

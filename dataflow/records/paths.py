@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from dataflow.errors import DataError
+from dataflow.errors import DataError, UsageError
+from dataflow.records.limits import MAX_DEPTH
 from dataflow.records.values import Record, keys_of, show
 
 Steps = tuple[str | int, ...]
@@ -14,6 +15,8 @@ Steps = tuple[str | int, ...]
 def splits(path: str) -> Iterator[tuple[str, str | None]]:
     """Each way to read `path` as a first name and the rest, with the longest name first."""
     yield path, None
+    if len(path) >= MAX_DEPTH and path.count(".") >= MAX_DEPTH:
+        raise UsageError(f"the path {show(path)} has more than {MAX_DEPTH} steps, so no record has it. Correct it.")
     at = len(path)
     while (at := path.rfind(".", 0, at)) >= 0:
         yield path[:at], path[at + 1 :]
@@ -25,7 +28,7 @@ def locate(value: Any, path: str) -> tuple[Steps, Any] | None:
         step: Any
         if isinstance(value, dict) and name in value:
             step = name
-        elif isinstance(value, list) and name.isdecimal() and int(name) < len(value):
+        elif isinstance(value, list) and name.isdecimal() and len(name) < 20 and int(name) < len(value):
             step = int(name)
         else:
             continue

@@ -40,14 +40,26 @@ _AS_THEY_ARE = _OWN_KEY | {float, bool}
 
 
 class _Short(reprlib.Repr):
+    """Spells only so many values in all, since a record that contains itself has no end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxdict, self.maxlist, self.maxstring, self.maxother = 20, 10, 200, 200
+        self._left = 100
+
+    def repr1(self, x: Any, level: int) -> str:
+        self._left -= 1
+        level = level if self._left > 0 else 0
+        if isinstance(x, dict):  # the `repr` of a subclass would spell all of it
+            return self.repr_dict(x, level)
+        return super().repr1(x, level)
+
+    def repr_int(self, x: int, level: int) -> str:
+        return super().repr_int(x, level) if x.bit_length() < 2000 else "<a huge integer>"  # Python refuses to spell it
+
     def repr_str(self, x: str, level: int) -> str:
-        return super().repr_str(
-            redact(x) if len(x) >= self.maxstring - 2 else x, level
-        )  # a cut could leave half a secret
-
-
-_short = _Short()
-_short.maxdict, _short.maxlist, _short.maxstring, _short.maxother = 20, 10, 200, 200
+        whole = redact(x) if len(x) >= self.maxstring - 2 else x  # a cut could leave half a secret
+        return super().repr_str(whole, level)
 
 
 def type_name(kind: type) -> str:
@@ -154,4 +166,4 @@ def _place(kind: Any) -> int:
 
 def show(value: Any) -> str:
     """A value, cut short enough for a message."""
-    return _short.repr(value)
+    return _Short().repr(value)

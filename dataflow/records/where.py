@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dataflow.errors import UsageError
+from dataflow.records.limits import MAX_VALUES, TOO_MANY, excess
 from dataflow.records.paths import column
 from dataflow.records.values import Record, family, from_numpy, key_of, show
 
@@ -31,21 +32,29 @@ def parse(where: Mapping[str, Any] | None) -> list[Condition]:
         return []
     if not isinstance(where, Mapping) or not all(isinstance(path, str) for path in where):
         raise UsageError(f'`where` must be a dict by field, such as {{"status": "paid"}}, not {show(where)}.')
+    if problem := excess(dict(where)):
+        raise UsageError(f"`where` {problem}, or contains itself. Put a long list in a node, and join it.")
     conditions = []
     for path, wanted in where.items():
         if path in ("$or", "$and", "$nor", "$expr", "$where"):
             raise UsageError(f'"{path}" is not part of `where`. Give a list for "one of", or use SQL.')
         if not isinstance(wanted, Mapping):
-            conditions.append(Condition(path, ONE_OF, _listed(wanted), _one_of(wanted)))
+            conditions.append(_condition(path, ONE_OF, wanted))
             continue
         for name, operand in (wanted or {"": None}).items():
             if name not in _OPERATORS:
                 raise UsageError(f'`where` on "{path}": "{name}" is not an operator. Use {" ".join(_OPERATORS)}.')
-            try:
-                conditions.append(Condition(path, name, from_numpy(operand), _OPERATORS[name](from_numpy(operand))))
-            except (TypeError, re.error) as error:
-                raise UsageError(f'`where` on "{path}": {name} cannot take {show(operand)}: {error}.') from None
+            conditions.append(_condition(path, name, operand))
     return conditions
+
+
+def _condition(path: str, name: str, operand: Any) -> Condition:
+    try:
+        if name == ONE_OF:
+            return Condition(path, name, _listed(operand), _one_of(operand))
+        return Condition(path, name, from_numpy(operand), _OPERATORS[name](from_numpy(operand)))
+    except (TypeError, ValueError, ArithmeticError, RecursionError, re.error) as error:
+        raise UsageError(f'`where` on "{path}": {name} cannot take {show(operand)}: {error}.') from None
 
 
 def storable(where: Any) -> Any:
@@ -66,6 +75,8 @@ def matching(records: list[Record], conditions: list[Condition]) -> list[Record]
 
 def _listed(operand: Any) -> list[Any]:
     operand = from_numpy(operand)
+    if isinstance(operand, range) and operand[MAX_VALUES:]:
+        raise ValueError(f"it {TOO_MANY}. Give its ends to >= and <")
     return list(operand) if isinstance(operand, list | tuple | set | frozenset | range) else [operand]
 
 

@@ -52,7 +52,7 @@ class EvaluatedSnapshot(Snapshot):
         identity, offset = self.identity(), query.offset
         if cursor:
             seen, dash, number = str(cursor).partition("-")
-            if not dash or not number.isdecimal():
+            if not dash or not number.isdecimal() or len(number) > 18:
                 raise UsageError("`cursor` must be the one that the last page gave, or None.")
             if seen != identity:
                 raise DataChanged("the data changed since the last page. Start again with no cursor.")

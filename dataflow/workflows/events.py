@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import time
@@ -14,6 +15,7 @@ import bson
 from dataflow.code.loader import is_loading
 from dataflow.errors import UsageError, about
 from dataflow.records.batches import as_record
+from dataflow.records.limits import check_limits
 from dataflow.records.schema import check_records
 from dataflow.records.values import show
 from dataflow.stores.mongodb import codec
@@ -65,6 +67,8 @@ class EventLogger:
             event = as_record(record)
             if event.get("time") is None:
                 event["time"] = int(time.time())
+            if gc.is_tracked(event):  # it is not flat. One that is too deep would fail its whole batch, for ever.
+                check_limits([event])
             if schema:
                 check_records([event], schema)
             self._outbox.put(table, _encoded(event))

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from dataflow.engine.sql.keywords import with_names_quoted
+from dataflow.engine.sql.text import TOO_DEEP, edited, statements_of, tokens_of
 from dataflow.errors import UsageError
 
 _CLOCK = re.compile(
@@ -60,6 +60,15 @@ class Analysis(NamedTuple):
 @lru_cache(maxsize=256)
 def analyse(query: str, engine: str = "duckdb") -> Analysis:
     """`engine` is "duckdb", or the back end whose dialect the query is in."""
+    try:
+        return _analysed(query, engine)
+    except RecursionError:
+        raise UsageError(TOO_DEEP) from None
+    except SqlglotError as error:
+        raise UsageError(f"cannot read the SQL: {error}") from None
+
+
+def _analysed(query: str, engine: str) -> Analysis:
     query = with_names_quoted(query) if engine == "duckdb" else query
     tree = _parse(query, _DIALECTS[engine])
     mentions = set()
@@ -97,11 +106,11 @@ def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
     """The query as written, with one of `sources` in the place of each of its tables, ready to put in brackets."""
     query = with_names_quoted(query) if engine == "duckdb" else query
     analysis = analyse(query, engine)
-    tokens = sqlglot.tokenize(query, _DIALECTS[engine])
+    tokens = tokens_of(query, _DIALECTS[engine])
     text = query[: max(token.end for token in tokens if token.token_type.name != "SEMICOLON") + 1]
-    for start, stop, table, alias in reversed(analysis.mentions):
-        text = f"{text[:start]} {sources[analysis.tables.index(table)]}{alias}{text[stop:]}"
-    return text.lstrip("; \t\r\n")
+    source_of = dict(zip(analysis.tables, sources, strict=True))
+    edits = ((start, stop, f" {source_of[table]}{alias}") for start, stop, table, alias in analysis.mentions)
+    return edited(text, edits).lstrip("; \t\r\n")
 
 
 def _mention(query: str, source: exp.Table, table: Table) -> Mention:
@@ -111,13 +120,11 @@ def _mention(query: str, source: exp.Table, table: Table) -> Mention:
 
 def _parse(query: str, dialect: str) -> exp.Query:
     try:
-        statements = [each for each in sqlglot.parse(query, dialect) if each and not isinstance(each, exp.Semicolon)]
+        statements = statements_of(query, dialect)
     except ParseError as error:
         [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
         cause = str(first["description"]).split(" but got <")[0]
         raise UsageError(f'the SQL is wrong near "{first["highlight"]}" on line {first["line"]}: {cause}.') from None
-    except (SqlglotError, RecursionError) as error:
-        raise UsageError(f"cannot read the SQL: {error}") from None
     if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(exp.Into, exp.DML):
         raise UsageError("the SQL must be one SELECT.")
     return statements[0]

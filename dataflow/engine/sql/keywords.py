@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-import sqlglot
 from sqlglot.errors import SqlglotError
+
+from dataflow.engine.sql.text import edited, tokens_of
 
 _EITHER_SIDE = {"COMMA", "AND", "OR", "NOT", "EQ", "NEQ", "LT", "LTE", "GT", "GTE", "DPIPE", "WHERE", "HAVING"}
 _EITHER_SIDE |= {"GROUP_BY", "ORDER_BY", "THEN", "ELSE", "WHEN"}
@@ -15,10 +16,11 @@ _AFTER |= {"DCOLON", "END", "UNION", "SEMICOLON"}
 
 
 def with_names_quoted(query: str) -> str:
+    edits = []
     with suppress(SqlglotError):  # the parser says what is wrong
-        tokens = sqlglot.tokenize(query, "duckdb")
+        tokens = tokens_of(query, "duckdb")
         kinds = [*(token.token_type.name for token in tokens), "SEMICOLON"]
-        for at, token in reversed(list(enumerate(tokens))):
+        for at, token in enumerate(tokens):
             word = query[token.start : token.end + 1]
             is_operator = kinds[max(0, at - 2) : at] in (["IS", "DISTINCT"], ["NOT", "DISTINCT"])
             if (
@@ -27,5 +29,5 @@ def with_names_quoted(query: str) -> str:
                 and kinds[at + 1] in _AFTER
                 and not is_operator
             ):
-                query = f'{query[: token.start]}"{word}"{query[token.end + 1 :]}'
-    return query
+                edits.append((token.start, token.end + 1, f'"{word}"'))
+    return edited(query, edits)

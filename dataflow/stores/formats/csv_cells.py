@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 Cells = Any  # an Arrow array of strings, with no nulls
+_WIDEST = 5000  # Arrow's reader takes kilobytes for each column
 
 
 def from_rows(rows: Sequence[Sequence[str]]) -> list[Cells]:
@@ -20,6 +21,8 @@ def from_regular_lines(lines: list[str], separator: str, width: int) -> list[Cel
     import pyarrow.compute as pc
     from pyarrow import csv
 
+    if width > _WIDEST or len(lines) < 2:  # a lone line may be very long, and gains nothing
+        return None
     data = "".join(lines).encode()
     if not separator.isascii() or data.startswith("\ufeff".encode()):
         return None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dataflow.errors import DataError
 from dataflow.records.values import show
 
+SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 100
 _QUOTED = re.compile(r'"[^"]*"?')
 # Years often head columns. Anything else that starts like a number or a date is data.
@@ -41,7 +42,7 @@ def first_rows(lines: list[str], separator: str, skipped: int = 0) -> list[Row]:
 def find_separator(lines: list[str], usual: str) -> str:
     """The separator that makes the best table of the lines. The `usual` one wins a tie."""
     unquoted = _QUOTED.sub("", "".join(lines))
-    others = [separator for separator in ",;\t|" if separator in unquoted]
+    others = [separator for separator in SEPARATORS if separator in unquoted]
     return max([usual, *others], key=lambda separator: _fit(first_rows(lines, separator)))
 
 

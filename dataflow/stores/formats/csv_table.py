@@ -9,21 +9,24 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 
 from dataflow.errors import DataError
+from dataflow.records.batches import head
+from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import show
 from dataflow.stores.formats import text
 from dataflow.stores.formats.csv_cells import Cells, from_regular_lines, from_rows
-from dataflow.stores.formats.csv_layout import Row, find_header, find_separator, first_rows, looks_like_data
+from dataflow.stores.formats.csv_layout import SEPARATORS, Row, find_header, find_separator, first_rows, looks_like_data
 from dataflow.stores.formats.csv_options import Options
 from dataflow.stores.formats.formulas import unguard
 from dataflow.stores.formats.packing import Source
 
-MAX_COLUMNS = 100_000  # a spreadsheet holds 16,384
+_PIECE = 2**16  # characters, about, where lines are short
 _SAMPLE_PIECES = 4
 _BATCH_PIECES = 8
 _BATCH_CELLS = 2**17
+_every_line = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++").findall
 _sep_line = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]*', re.IGNORECASE).fullmatch
 
 log = logging.getLogger("dataflow")
@@ -37,15 +40,16 @@ class Table:
         csv.field_size_limit(max(csv.field_size_limit(), text.MAX_RECORD_CHARACTERS))
         self._source = source
         self._encoding = options.encoding
+        self._separators = options.separator or SEPARATORS
         self._skipped = (options.header_line or 1) - 1
         self.short_rows = 0
         with closing(self._pieces()) as pieces:
-            lines = list(chain.from_iterable(islice(pieces, _SAMPLE_PIECES)))
+            lines = _lines(pieces, _SAMPLE_PIECES)
             more = any(pieces)
         separator = options.separator
         if lines and (stated := _sep_line(lines[0])):
             separator, lines, self._skipped = separator or stated[1], lines[1:], self._skipped + 1
-        self.separator = separator or find_separator(lines, usual_separator)
+        self._separators = self.separator = separator or find_separator(lines, usual_separator)
         rows = first_rows(lines, self.separator, self._skipped)
         if more and not rows:
             raise DataError(f"the first {len(lines):,} lines are empty. Remove them, or pass header_line=.")
@@ -68,7 +72,7 @@ class Table:
             header = next(pieces, [])
             yield from self._any_rows(header, pieces, skip_first=True)
             count = _BATCH_PIECES * min(1 + len(self.names) // 50, 8)  # each column of a batch has a fixed cost
-            while lines := list(chain.from_iterable(islice(pieces, count))):
+            while lines := _lines(pieces, count):
                 if not self._padded and (cells := from_regular_lines(lines, self.separator, len(self.names))):
                     self._line += len(lines)
                     yield range(self._line - len(lines), self._line), cells
@@ -82,16 +86,18 @@ class Table:
         width, first = len(self.names), self._line
         most = _BATCH_CELLS // width + 1
         null_record = '""' + self.separator * (width - 1)
-        lines_given, characters = len(piece), 0  # the characters since the last batch, which bound it and any record
+        lines_given, characters, cells = len(piece), 0, 0  # the last two, since the last batch, bound it and any record
 
         def pieces() -> Iterator[list[str]]:
-            nonlocal piece, lines_given, characters
+            nonlocal piece, lines_given, characters, cells
             yield piece
             while self._line < first + lines_given and (piece := next(following, [])):
                 if characters > text.MAX_RECORD_CHARACTERS:
                     raise text.too_long(self._line)
                 lines_given += len(piece)
                 characters += sum(map(len, piece))
+                if (cells := cells + "".join(piece).count(self.separator)) > MAX_VALUES:
+                    raise _too_wide(self._line)
                 yield piece
 
         lines: list[int] = []
@@ -101,7 +107,7 @@ class Table:
         try:
             if skip_first:
                 next(reader, None)
-                self._line, characters = first + reader.line_num, 0
+                self._line, characters, cells = first + reader.line_num, 0, 0
             for row in reader:
                 if (
                     (len(row) == width and row[0].strip())
@@ -114,7 +120,7 @@ class Table:
                 if characters or len(rows) == most:
                     if rows:
                         yield lines, from_rows(rows)
-                    lines, rows, characters = [], [], 0
+                    lines, rows, characters, cells = [], [], 0, 0
         except csv.Error as error:
             raise _bad_quote(self._line, error) from None
         if rows:
@@ -123,7 +129,7 @@ class Table:
     def _header(self) -> tuple[list[str], bool]:
         """The header's cells, and whether a space follows each separator."""
         with closing(self._pieces()) as pieces:
-            lines = list(chain.from_iterable(islice(pieces, _SAMPLE_PIECES)))
+            lines = _lines(pieces, _SAMPLE_PIECES)
         try:
             cells = next(csv.reader(lines, delimiter=self.separator), [])
             padded = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
@@ -158,12 +164,32 @@ class Table:
                     raise text.too_long(seen + 1)
                 if block and "\n" not in block and "\r" not in block:
                     continue
-                lines = io.StringIO("".join(unfinished), newline="").readlines()
+                lines = _split_lines("".join(unfinished))
+                if size > MAX_VALUES and max(map(lines[0].count, self._separators)) > MAX_VALUES:
+                    raise _too_wide(seen + 1)
                 unfinished = [lines.pop()] if block and not block.endswith("\n") else []
                 size = sum(map(len, unfinished))
                 if wanted := lines[max(self._skipped - seen, 0) :]:
                     yield wanted
                 seen += len(lines)
+
+
+def _split_lines(block: str) -> list[str]:
+    # StringIO is the quicker, but takes four bytes for each character.
+    return io.StringIO(block, newline="").readlines() if len(block) < 4 * _PIECE else _every_line(block)
+
+
+def _lines(pieces: Iterator[list[str]], count: int) -> list[str]:
+    """The lines of `count` pieces, or of fewer if some are long. Only a piece's first line can be."""
+    taken, _ = head(pieces, lambda piece: max(len(piece[0]) // _PIECE, 1), count - 1)
+    return list(chain.from_iterable(taken))
+
+
+def _too_wide(line: int) -> DataError:
+    return DataError(
+        f"line {line}: a row holds more than {MAX_VALUES:,} separators. "
+        "Check the line ends, and look for a quote that is never closed."
+    )
 
 
 def _bad_quote(line: int, error: csv.Error) -> DataError:
@@ -174,8 +200,8 @@ def _bad_quote(line: int, error: csv.Error) -> DataError:
 
 
 def _names(cells: list[str], line: int) -> list[str]:
-    if len(cells) > MAX_COLUMNS:
-        raise DataError(f"line {line}: the header has more than {MAX_COLUMNS:,} columns. Check the line ends.")
+    if len(cells) > text.MAX_COLUMNS:
+        raise DataError(f"line {line}: the header has more than {text.MAX_COLUMNS:,} columns. Check the line ends.")
     names = [unguard(cell).strip() or f"column_{number}" for number, cell in enumerate(cells, 1)]
     for name, count in Counter(names).items():
         if count > 1:

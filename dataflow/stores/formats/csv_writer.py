@@ -18,6 +18,7 @@ from bson import ObjectId
 from dataflow.errors import DataError
 from dataflow.records.extended_json import iso_text, to_json
 from dataflow.records.values import from_numpy, show
+from dataflow.stores.formats import text
 from dataflow.stores.formats.formulas import guard, needs_guard
 from dataflow.stores.formats.packing import Batches
 
@@ -49,6 +50,8 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
     """Writes a header and a row for each record, and returns their number. Without `fields`, it reads twice."""
     if fields is None:
         fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(read()))))
+    if len(fields) > text.MAX_COLUMNS:
+        raise DataError(f"the records have more than {text.MAX_COLUMNS:,} distinct fields. Export them as JSON.")
     speller = _Speller()
     empty = separator * (len(fields) - 1)
     count = 0
@@ -58,7 +61,9 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
         if not fields:
             raise DataError("the records have no fields, so CSV cannot hold them. Export them as JSON.")
         columns = [speller.column(name, [record.get(name) for record in batch], count) for name in fields]
-        lines = map(separator.join, zip(*columns, strict=True))
+        lines = list(map(separator.join, zip(*columns, strict=True)))
+        if len(longest := max(lines, key=len)) > text.MAX_RECORD_CHARACTERS:
+            raise text.too_long_to_write(count + lines.index(longest) + 1)
         # The quotes tell a record of nulls from the empty rows that spreadsheets leave, which an import skips.
         stream.write("\n".join(['""' + line if line == empty else line for line in lines]) + "\n")
         count += len(batch)

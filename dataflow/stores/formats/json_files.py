@@ -9,7 +9,8 @@ from contextlib import closing
 from typing import IO
 
 from dataflow.errors import DataError
-from dataflow.records.extended_json import DECODER, TOO_DEEP, check_depth, to_json
+from dataflow.records.extended_json import DECODER, TOO_DEEP, check_depth, check_values, most_values, to_json
+from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record, show
 from dataflow.stores.formats import text
 from dataflow.stores.formats.packing import Batches, Source
@@ -64,6 +65,8 @@ class _Scanner:
             try:
                 record, end = DECODER.raw_decode(self._buffer, self._at)
                 check_depth(record, self._buffer, self._at, end)
+                if end - self._at > MAX_VALUES:
+                    check_values(self._buffer[self._at : end])
             except json.JSONDecodeError as error:
                 cut = len(self._buffer) - error.pos < _LONGEST_TOKEN or error.msg.startswith("Unterminated")
                 if cut and self._extend():
@@ -89,14 +92,22 @@ class _Scanner:
         )
 
     def _extend(self) -> bool:
-        """Doubles the unread text, so that a long record is parsed only a few times. False at the end."""
-        pieces = [self._buffer[self._at :]]
-        missing = unread = len(pieces[0])
-        if unread > text.MAX_RECORD_CHARACTERS:
+        """Doubles the unread text, so that a long record is parsed only a few times. False at the end.
+
+        It stops short of that where parsing the text would go far past a limit.
+        """
+        pieces = [unread := self._buffer[self._at :]]
+        if len(unread) > text.MAX_RECORD_CHARACTERS:
             raise text.too_long(self._line())
-        while missing >= 0 and (block := next(self._blocks, "")):
+        try:
+            check_values(unread)
+        except DataError as error:
+            raise DataError(f"line {self._line()}: {error}") from None
+        missing, values = min(len(unread), text.MAX_RECORD_CHARACTERS - len(unread)), 0
+        while missing >= 0 and values < MAX_VALUES // 2 and (block := next(self._blocks, "")):
             pieces.append(block)
             missing -= len(block)
+            values += most_values(block) if len(unread) > MAX_VALUES // 2 else 0
         if len(pieces) > 1:
             self._lines_dropped = self._line() - 1
             self._buffer, self._at = "".join(pieces), 0
@@ -139,9 +150,11 @@ def _encoded(read: Batches, fields: Sequence[str] | None) -> Iterator[list[bytes
                 record = {name: record[name] for name in fields if name in record}
             try:
                 # UTF-8 cannot hold half a surrogate pair, and Python's escape for one is also JSON's.
-                lines.append(to_json(record).encode("utf-8", "backslashreplace"))
+                lines.append((line := to_json(record)).encode("utf-8", "backslashreplace"))
             except DataError as error:
                 raise DataError(f"record {number}{_bad_field(record)}: {error}") from None
+            if len(line) > text.MAX_RECORD_CHARACTERS:
+                raise text.too_long_to_write(number)
         yield lines
 
 

@@ -10,9 +10,10 @@ from itertools import chain, repeat, starmap
 from dataflow.errors import DataError
 from dataflow.records.values import Record, show
 from dataflow.stores.formats.packing import Source
-from dataflow.stores.formats.text import whole_lines
+from dataflow.stores.formats.text import MAX_COLUMNS, whole_lines
 
 _MOST_LABELS = 200  # a pattern for more would take longer to compile than it saves
+_LONGEST_LABELS = 10_000  # together, likewise
 
 
 def read(source: Source, encoding: str | None = None) -> Iterator[Record]:
@@ -29,6 +30,8 @@ def _with_same_labels(number: int, block: str) -> list[Record] | None:
     """The records, a column at a time, if every line has the labels of the first and in that order."""
     blank = _record(number, block[: block.index("\n")])
     rows = block.count("\n")
+    if sum(map(len, blank)) > _LONGEST_LABELS:
+        return None
     if not 0 < len(blank) <= _MOST_LABELS or block.count("\t") != rows * (len(blank) - 1):
         return None
     step = len(blank) + 1  # a line's values, after the text between it and the last line that matched
@@ -49,6 +52,8 @@ def _line_with(labels: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _record(number: int, line: str) -> Record:
+    if len(line) >= MAX_COLUMNS and line.count("\t") >= MAX_COLUMNS:
+        raise DataError(f"line {number} has more than {MAX_COLUMNS:,} fields. Check the line ends.")
     record = {}
     for field in filter(None, line.split("\t")):
         label, colon, value = field.partition(":")

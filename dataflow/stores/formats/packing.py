@@ -25,7 +25,7 @@ MAX_UNPACKED_BYTES = 2**30
 MAX_PACKING_RATIO = 200
 _BEST_DEFLATE_RATIO = 1032
 _USUAL_RATIO = 10
-DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
+DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 
 
 def unpacked_name(path: Path) -> str:
@@ -51,8 +51,9 @@ class Source:
         unpacked = 0
         try:
             if self._packing == ".zip":
-                with _reading(), zipfile.ZipFile(path) as archive:
+                with _reading(ValueError), zipfile.ZipFile(path) as archive:
                     self._member = _only_file(archive)
+                    archive.open(self._member).close()  # checks its header
                 unpacked = self._member.file_size
                 self.name = self._member.filename if Path(self._member.filename).suffix else self.name
             elif self._packing == ".gz" and size * _BEST_DEFLATE_RATIO > limit:
@@ -98,10 +99,10 @@ class _Limited(io.RawIOBase):
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _reading(*also: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except DAMAGED as error:
+    except (*DAMAGED, *also) as error:
         raise DataError(f"it cannot be unpacked ({error}). Fetch it again, or correct its suffix.") from error
     except OSError as error:
         raise UsageError(f"it cannot be read: {error.strerror or error}.") from error
@@ -118,7 +119,7 @@ def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
 
 
 def check_member(member: zipfile.ZipInfo) -> None:
-    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if member.flag_bits & 0b1000001 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise DataError("the archive is encrypted, or packed by another method than deflate. Unpack it first.")
 
 

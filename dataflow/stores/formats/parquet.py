@@ -10,9 +10,12 @@ from itertools import chain
 from typing import IO, Any
 
 from dataflow.errors import DataError
+from dataflow.records.limits import MAX_VALUES, TOO_MANY
 from dataflow.records.values import Record, as_read_back
-from dataflow.stores.formats.packing import Batches, Source
+from dataflow.stores.formats.packing import Batches, Source, check_unpacked
 
+MAX_DEPTH = 40  # Arrow writes deeper types than it can read
+_BATCH_RECORDS, _BATCH_BYTES = 2000, 4_000_000
 _ROW_GROUP_BYTES = 16_000_000
 _BYTES_PER_VALUE = 10  # a dictionary can encode a column in next to nothing
 
@@ -25,10 +28,29 @@ def read(source: Source) -> Iterator[Record]:
 
     try:
         with source.open() as stream:
-            for batch in pq.ParquetFile(stream, arrow_extensions_enabled=True).iter_batches(2000):
+            file = pq.ParquetFile(stream, arrow_extensions_enabled=True)
+            _check_sizes(source, file.metadata)
+            # A dictionary can repeat a long value in next to nothing, so only rows that were read tell their size.
+            for batch in file.iter_batches(1):
+                fitting = _BATCH_BYTES * len(batch) // max(1, batch.nbytes)
+                file.reader.set_batch_size(max(1, min(fitting, 8 * len(batch), _BATCH_RECORDS)))
                 yield from chain.from_iterable(map(as_read_back, table_batches(batch)))
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise DataError(f"this is not a whole Parquet file: {error}") from None
+
+
+def _check_sizes(source: Source, metadata: Any) -> None:
+    """Goes by the footer, so that nothing is unpacked."""
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    check_unpacked(source.path, sum(group.total_byte_size for group in groups))
+    for group in groups:
+        longest = max((group.column(at).num_values for at in range(group.num_columns)), default=0)
+        if longest > MAX_VALUES * max(1, group.num_rows):
+            raise DataError(f"a record {TOO_MANY}. Split it.")
+
+
+def _depth(kind: Any) -> int:
+    return max((1 + _depth(kind.field(at).type) for at in range(kind.num_fields)), default=0)
 
 
 def estimate(source: Source) -> tuple[int, int]:
@@ -49,6 +71,12 @@ def write(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int
     from dataflow.records.tables import load
 
     def sink(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+        for field in schema:
+            if _depth(field.type) >= MAX_DEPTH:
+                raise DataError(
+                    f'a record is nested more than {MAX_DEPTH} levels deep in the field "{field.name}". '
+                    "Flatten it, or use JSON."
+                )
         aside.seek(0)
         aside.truncate()
         rows = 0

@@ -22,7 +22,7 @@ log = logging.getLogger("dataflow")
 WINDOW_CHARACTERS = 2**24  # nothing marks the end of a tagged request, as a backtrace may follow `Completed`
 _prefix = re.compile(rf"(?:{LOGGER})?({TAGS})").fullmatch
 # A line with a prefix, and those with none that follow it.
-_messages = re.compile(rf"((?:{LOGGER})?({TAGS}).*\n(?:(?![\[\n]|[A-Z], \[).*\n|\n)*)").findall
+_messages = re.compile(rf"((?:{LOGGER})?({TAGS}).*\n(?:(?![\[\n]|[A-Z], \[).*\n|\n)*+)").findall
 
 
 class _Request(NamedTuple):
@@ -79,7 +79,7 @@ def _deal(stretch: str, by_key: dict[str, _Request]) -> None:
         while key:
             if request := by_key.get(key):
                 request.messages.append(message)
-            key = key[: max(key.rfind("["), 0)]
+            key = key[: key.rfind("] [") + 2] if "] [" in key else process * (key != process)
 
 
 def _stretches(source: Source, encoding: str | None) -> Iterator[tuple[re.Match[str], str, str, bool]]:

@@ -9,8 +9,9 @@ from functools import lru_cache
 from dataflow.records.values import Record
 
 LOGGER = r"[A-Z], \[[^\]\n#]*#([0-9]+)\] +[A-Z]+ -- [^:\n]*: ?"  # Ruby's own formatter; it captures the process id
-TAGS = r"(?:\[[^\]\n]*\] )*"
-STARTED = re.compile(r'Started ([A-Z-]++) "([^"\n]*+(?:"[^"\n]*+)*?)" for ([^ \n]*+) at (.*)')
+# These repeats are bounded, or a line that holds little else would be searched again from each place in it.
+TAGS = r"(?:\[[^\]\n]*+\] ){0,50}"
+STARTED = re.compile(r'Started ([A-Z-]++) "([^"\n]*+(?:"[^"\n]*+){0,30}?)" for ([^ \n]*+) at (.*)')
 
 _NUMBER = r"([0-9]++\.?+[0-9]*+)"
 # These start with a literal, which is searched for many times faster than the start of a line is.
@@ -28,10 +29,10 @@ def request_record(started: re.Match[str], text: str, key: str) -> Record:
     method, path, ip, time = started.groups()
     processing = _processing(text)
     while processing and text[processing.start() - 1] != "\n" and not _starts_message(processing):
-        processing = _processing(text, processing.end())
+        processing = _processing(text, _next_line(processing))
     completed = _completed(text)
     while completed and text[completed.start() - 1] != "\n" and not _starts_message(completed):
-        completed = _completed(text, completed.end())
+        completed = _completed(text, _next_line(completed))
     controller, action, format = processing.groups() if processing else (None, None, None)
     status, duration, views, database = completed.groups() if completed else (None, None, None, None)
     raised = _raised(text) if (not status or status >= "400") and "):" in text else None
@@ -51,6 +52,10 @@ def request_record(started: re.Match[str], text: str, key: str) -> Record:
         "tags": key[key.index("[") + 1 : -2].split("] [") if "[" in key else [],
         "text": text.rstrip(),
     }
+
+
+def _next_line(found: re.Match[str]) -> int:
+    return found.string.find("\n", found.end()) + 1 or len(found.string)
 
 
 def _starts_message(found: re.Match[str]) -> bool:

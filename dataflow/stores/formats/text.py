@@ -12,6 +12,7 @@ from dataflow.errors import DataError, UsageError
 from dataflow.stores.formats.packing import Source
 
 MAX_RECORD_CHARACTERS = 2**26  # four times what MongoDB can hold
+MAX_COLUMNS = 100_000  # a spreadsheet holds 16,384
 _BLOCK = 2**16
 
 
@@ -103,3 +104,8 @@ def too_long(line: int) -> DataError:
         f"line {line}: a record is longer than {MAX_RECORD_CHARACTERS:,} characters. "
         "Split it, or look for a quote that is never closed."
     )
+
+
+def too_long_to_write(number: int) -> DataError:
+    """The same for a record that could not be read back."""
+    return DataError(f"record {number} is longer than {MAX_RECORD_CHARACTERS:,} characters. Split it, or use Parquet.")

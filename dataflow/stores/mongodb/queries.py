@@ -12,12 +12,14 @@ from uuid import UUID
 
 from bson import ObjectId
 
+from dataflow.errors import UsageError
 from dataflow.records.paths import column, locate, splits
-from dataflow.records.values import Record, keys_of
+from dataflow.records.values import Record, keys_of, show
 from dataflow.records.where import ONE_OF, Condition
 
 _BOUNDS = {"<": "$lte", "<=": "$lte", ">": "$gte", ">=": "$gte"}  # inclusive, as an operand loses its microseconds
 _MOST_LISTED = 100_000
+_MOST_SORTED_STEPS = 14  # each one doubles the ways to read a path, and so the pipeline
 
 
 def narrowing(conditions: list[Condition]) -> dict[str, Any]:
@@ -62,6 +64,9 @@ def sorting(sort: dict[str, int], any_matches: Callable[[Record], bool]) -> list
     lists = [{path: {"$type": "array"}} for path in sort if path != "_id"]
     if all(map(_is_plain, sort)) and not (lists and any_matches({"$or": lists})):
         return [{"$sort": {**sort, "_id": sort.get("_id", 1)}}]
+    for path in sort:
+        if path.count(".") >= _MOST_SORTED_STEPS:
+            raise UsageError(f"`sort` takes paths of up to {_MOST_SORTED_STEPS} steps, not {show(path)}. Use SQL.")
     keys = {f"key{place}": {"whole": _value_at("$$ROOT", path)} for place, path in enumerate(sort)}
     return [
         {"$replaceWith": {**keys, "record": "$$ROOT"}},

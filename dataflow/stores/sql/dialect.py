@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from dataflow.errors import DataError
 from dataflow.records.extended_json import to_json
-from dataflow.records.values import as_utc
+from dataflow.records.values import as_utc, show
 from dataflow.stores.sql.kinds import Kind
 from dataflow.stores.sql.tables import ID, Column, Table
 
@@ -52,7 +52,9 @@ class Dialect(ABC):
 
     def definition(self, column: Column) -> str:
         if not isinstance(column.name, str) or not self.is_name(column.name):
-            raise DataError(f"{self.title} cannot have a column named {column.name!r}: {self.name_rule}. Rename it.")
+            raise DataError(
+                f"{self.title} cannot have a column named {show(column.name)}: {self.name_rule}. Rename it."
+            )
         return f"{self.quote(column.name)} {column.type}"
 
     def render(self, kind: str, values: list[Any]) -> Iterable[str]:

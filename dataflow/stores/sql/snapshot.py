@@ -72,7 +72,7 @@ class SqlSnapshot(Snapshot):
     def page(self, query: Query, size: int, cursor: str | None) -> Page:
         identity = self.table.identity if self.table else MISSING
         by_id = self.table is not None and self.table.made_ids and not query.sort  # which a delete does not shift
-        place = re.fullmatch(r"(\w+)-(\d+)", cursor or f"{identity}-0")
+        place = re.fullmatch(r"(\w+)-(\d{1,19})", str(cursor or f"{identity}-0"))
         if place is None:
             raise UsageError("`cursor` must be the one that the last page gave, or None.")
         if place[1] != identity:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +12,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from dataflow.errors import UsageError, about
+from dataflow.errors import DataflowError, UsageError, about
 
 LARGEST_FILE_BYTES = 1_000_000
 DEEPEST = 60
+MOST_CHARACTERS = 10_000_000  # with each alias, include or template spelt out
 _MOST_VALUES = 100_000
+_PARSING = 4  # what a character of a file counts for, as parsing it costs more than copying it
 _INCLUDE, _STANDARD = "!include", "tag:yaml.org,2002:"
 _NUMBER = re.compile(r"-?(0|[1-9]\d{,17})(\.\d+)?")  # 007 and 1_0 stay text
 
@@ -32,9 +35,14 @@ class Text(str):
         made.file, made.line = file, line
         return made
 
-    def blamed(self, offset: int = 0) -> AbstractContextManager[None]:
+    @contextmanager
+    def blamed(self, offset: int = 0) -> Iterator[None]:
         """Names the file, and the line of that offset, in any error from the block."""
-        return about(f"{self.file}, line {self.line + self.count(chr(10), 0, offset)}")
+        try:
+            yield
+        except DataflowError:
+            with about(f"{self.file}, line {self.line + self.count(chr(10), 0, offset)}"):
+                raise
 
 
 class Files:
@@ -43,7 +51,7 @@ class Files:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.used: set[str] = set()
-        self._values = 0
+        self._values = self._characters = 0
 
     def has(self, path: Path) -> bool:
         return (self.root / path).is_file()
@@ -66,7 +74,7 @@ class Files:
 
     def document(self, path: Path) -> dict[Any, Any]:
         """A `.dig` file with all that it includes."""
-        self._values = 0
+        self._values = self._characters = 0
         found = self._yaml(path, ())
         if not isinstance(found, dict):
             raise UsageError(f"{path}, line 1: a workflow is a mapping, with a key such as +load for each task.")
@@ -76,9 +84,10 @@ class Files:
         text = self.text(path)
         if text.file in within:
             raise UsageError(f"{text.file} includes itself.")
+        self._count(text, _PARSING)
         try:
             node = YAML(typ="safe", pure=True).compose(str(text))
-        except (YAMLError, RecursionError) as error:
+        except (YAMLError, RecursionError, ValueError, OverflowError, AssertionError) as error:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be read")
             with text.blamed(mark.index if mark else 0):
                 raise UsageError(f"this is not YAML: {problem}.") from None
@@ -93,6 +102,7 @@ class Files:
         with text.blamed():
             if len(within) > DEEPEST or self._values > _MOST_VALUES:
                 raise UsageError(f"a workflow has at most {_MOST_VALUES:,} values, nested {DEEPEST} deep.")
+            self._count(text)
             if node.tag == _INCLUDE:
                 return self._yaml(Path(within[-1]).parent / text, within)
             kind = str(node.tag).removeprefix(_STANDARD)
@@ -107,12 +117,18 @@ class Files:
             return value if str(value) == text else text  # a version such as 1.10 keeps its zero
         return text.lower() == "true" if kind == "bool" else None if kind == "null" else text
 
+    def _count(self, text: str, weight: int = 1) -> None:
+        self._characters += weight * len(text)
+        if self._characters > MOST_CHARACTERS:
+            raise UsageError("its aliases and includes make the workflow too long. Repeat less, or split it.")
+
     def _mapping(self, node: MappingNode, within: tuple[str, ...]) -> dict[Text, Any]:
         found: dict[Text, Any] = {}
         own: set[str] = set()
         for key, value in node.value:
-            name = Text.of(str(key.value), within[-1], key.start_mark.line + 1)
+            name = Text.of(key.value if isinstance(key.value, str) else "", within[-1], key.start_mark.line + 1)
             with name.blamed():
+                self._count(name)
                 if key.tag == _INCLUDE:
                     included = self._yaml(Path(within[-1]).parent / str(self._value(value, within)), within)
                     if not isinstance(included, dict):
@@ -124,11 +140,17 @@ class Files:
                     included = {name: self._value(key if name == "<<" else value, within)}
                 if twice := [each for each in included if each in found and each.startswith("+")]:
                     raise UsageError(f'the task "{twice[0]}" is given twice.')
-                found = merged(found, included)
+                merge_into(found, included)
         return found
 
 
 def merged(outer: dict[Any, Any], inner: dict[Any, Any]) -> dict[Any, Any]:
     """Maps merge, and inner values win."""
-    both = {key for key in inner if isinstance(inner[key], dict) and isinstance(outer.get(key), dict)}
-    return outer | {key: merged(outer[key], value) if key in both else value for key, value in inner.items()}
+    return merge_into(dict(outer), inner)
+
+
+def merge_into(outer: dict[Any, Any], inner: dict[Any, Any]) -> dict[Any, Any]:
+    for key, value in inner.items():
+        both = isinstance(value, dict) and isinstance(outer.get(key), dict)
+        outer[key] = merged(outer[key], value) if both else value
+    return outer

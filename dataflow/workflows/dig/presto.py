@@ -8,16 +8,17 @@ from datetime import datetime
 from secrets import token_hex
 from typing import Any
 
-import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
 from dataflow.engine.sql.analysis import analyse
+from dataflow.engine.sql.text import MAX_CHARACTERS, TOO_DEEP, statements_of, tokens_of
 from dataflow.errors import UsageError
 from dataflow.workflows.dig.files import Text
 from dataflow.workflows.dig.td_functions import Functions
 from dataflow.workflows.dig.templates import Filled, Variables, as_text, public
 
+_NODE_WEIGHT = 50  # the characters that cost as much to copy
 _NAME = re.compile(r"\w+(\.\w+)*")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
 
@@ -26,7 +27,7 @@ def translate(template: Text, variables: Variables, session_time: datetime) -> s
     with template.blamed():
         try:
             sql = Text.of(_filled(template, variables), template.file, template.line)
-            statements = [each for each in sqlglot.parse(sql, "presto") if each and not isinstance(each, exp.Semicolon)]
+            statements = statements_of(sql, "presto")
             if len(statements) != 1 or not isinstance(statements[0], exp.Query):
                 raise UsageError("the SQL must be one SELECT. To store its result, give create_table or insert_into.")
             query = _rewritten(statements[0], sql, Functions(session_time))
@@ -35,7 +36,9 @@ def translate(template: Text, variables: Variables, session_time: datetime) -> s
             cause = str(first["description"]).split(" but got <")[0]
             with Text.of("", template.file, template.line + first["line"] - 1).blamed():
                 raise UsageError(f'the SQL is wrong near "{first["highlight"]}": {cause}.') from None
-        except (SqlglotError, RecursionError) as error:
+        except RecursionError:
+            raise UsageError(TOO_DEEP) from None
+        except SqlglotError as error:
             raise UsageError(f"cannot translate the SQL: {error}") from None
         analyse(query)
     return query
@@ -46,7 +49,7 @@ def _filled(template: Text, variables: Variables) -> str:
     stem, pieces = f"v{token_hex(8)}", variables.pieces(template)
     marker = re.compile(rf"{stem}_(\d+)_")
     marked = "".join(f"{stem}_{at}_" if isinstance(piece, Filled) else piece for at, piece in enumerate(pieces))
-    tokens = {number: token for token in sqlglot.tokenize(marked, "presto") for number in marker.findall(token.text)}
+    tokens = {number: token for token in tokens_of(marked, "presto") for number in marker.findall(token.text)}
 
     def fill(match: re.Match[str]) -> str:
         piece, token = pieces[int(match[1])], tokens.get(match[1])
@@ -79,12 +82,18 @@ def _rewritten(tree: exp.Query, sql: Text, functions: Functions) -> str:
             raise UsageError(f"{unit.name.lower()!r} is not a unit, such as 'day'.")
     for select in tree.find_all(exp.Select):
         _name_columns(select)
+    room = MAX_CHARACTERS + 20 * len(sql)  # a rewriting may repeat its argument, and so double with each level
     for node in reversed(list(tree.walk(bfs=False))):  # arguments before their function
         if mend := _DIFFERENCES.get(type(node)):
+            room -= sum(_NODE_WEIGHT + len(each.name) for each in node.walk())
             node.replace(mend(node.copy()))
         elif isinstance(node, exp.Anonymous) and node.name.upper().startswith("TD_"):
             with sql.blamed(node.meta.get("start", 0)):
-                node.replace(exp.Var(this=functions.call(node.name.upper(), node.expressions)))
+                call = functions.call(node.name.upper(), node.expressions)
+            room -= len(call)
+            node.replace(exp.Var(this=call))
+        if room < 0:
+            raise UsageError(TOO_DEEP)
     return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
 
 
@@ -121,10 +130,12 @@ _DIFFERENCES: dict[type, Callable[[Any], exp.Expression]] = {
 
 def _name_columns(select: exp.Select) -> None:
     """As Presto does, except that a truncated `time` is still `time`, which Treasure Data's users count on."""
-    for at, column in enumerate(list(select.expressions)):
+    columns, is_free = list(select.expressions), "time" not in map(str.lower, select.named_selects)
+    for at, column in enumerate(columns):
         if isinstance(column, exp.Alias | exp.Column | exp.Dot | exp.Star):
             continue
         truncated = isinstance(column, exp.Anonymous) and column.name.upper() == "TD_DATE_TRUNC"
         of_time = truncated and any(each.name.lower() == "time" for each in column.expressions[1:2])
-        is_free = "time" not in map(str.lower, select.named_selects)
-        column.replace(exp.alias_(column, "time" if of_time and is_free else f"_col{at}", quoted=True))
+        columns[at] = exp.alias_(column, "time" if of_time and is_free else f"_col{at}", quoted=True, copy=False)
+        is_free &= not of_time
+    select.set("expressions", columns)

@@ -22,6 +22,7 @@ _JAVA = {
     **{"a": "%p", "EEEE": "%A", "EEE": "%a", "E": "%a", "u": "%u", "DDD": "%j", "D": "%-j"},
 }
 _HAS_ZONE = r":\d\d(\.\d+)? ?(Z|[-+]\d[\d:]*|[A-Za-z_/]{3,})$"
+_MOST_PARTS = 10  # of a pattern, each of which repeats the time
 _UTC, _OPEN = exp.Literal.string("UTC"), exp.Null()
 
 
@@ -79,6 +80,8 @@ class Functions:
     def td_time_format(self, time: Sql, pattern: Sql, zone: Sql = _UTC) -> str:
         local, parts = _local(_sql(time), zone), [""]
         for match in re.finditer(r"([A-Za-z])\1*|'((?:[^']|'')*)'|.", _literal(pattern, "the pattern"), re.DOTALL):
+            if len(parts) > _MOST_PARTS:
+                raise UsageError("the pattern names the zone too often. Shorten it.")
             if not match[1]:
                 plain = match[0] if match[2] is None else match[2].replace("''", "'") or "'"
                 parts[-1] += plain.replace("%", "%%")

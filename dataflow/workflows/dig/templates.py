@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from dataflow.errors import UsageError, did_you_mean
-from dataflow.workflows.dig.files import LARGEST_FILE_BYTES, Text, merged
+from dataflow.records.limits import excess
+from dataflow.workflows.dig.files import LARGEST_FILE_BYTES, MOST_CHARACTERS, Text, merge_into, merged
 
 _TEMPLATE = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")
 _STEP = r"""\.(\w+)|\[(\d{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]"""
@@ -39,13 +40,14 @@ class Variables:
 
     def __init__(self, values: dict[str, Any], secret: Callable[[str], str]) -> None:
         self.values, self.used, self._secret = values, set[str](), secret
+        self._filled = 0  # characters
 
     def add(self, layers: Iterable[dict[Any, Any]]) -> Variables:
         """Sets variables in order, each of which may use those before it, and any plain value of its own layer."""
         for layer in layers:
             self.values = merged(self.values, self.render(_plain(layer)))
             for name, raw in layer.items():
-                self.values = merged(self.values, {str(name): self.render(raw)})
+                merge_into(self.values, {str(name): self.render(raw)})
         return self
 
     def render(self, raw: Any) -> Any:
@@ -78,8 +80,17 @@ class Variables:
             with text.blamed(match.start()):
                 if match[1] is not None and not match[2]:
                     raise UsageError("a ${ is never closed. For those two characters themselves, write $${.")
-                yield "${" if match[1] is None else Filled(self._value(match[1].strip()), match.start())
+                yield "${" if match[1] is None else Filled(self._counted(self._value(match[1].strip())), match.start())
         yield text[done:]
+
+    def _counted(self, value: Any) -> Any:
+        """Variables that each repeat the one before would soon fill the memory."""
+        if problem := excess(value):
+            raise UsageError(f"the value {problem}. Flatten it.")
+        self._filled += len(as_text(value))
+        if self._filled > MOST_CHARACTERS:
+            raise UsageError(f"the templates make too much text: {MOST_CHARACTERS:,} characters is the most.")
+        return value
 
     def _value(self, expression: str) -> Any:
         if secret := _SECRET.fullmatch(expression):
@@ -95,11 +106,13 @@ class Variables:
         for step in steps:
             if isinstance(value, Unknown):
                 break
-            choices = {str(at): item for at, item in enumerate(value)} if isinstance(value, list) else value
-            if not isinstance(choices, dict) or step not in choices:
-                hint = did_you_mean(step, choices if isinstance(choices, dict) else ())
+            if isinstance(value, list) and re.fullmatch("0|[1-9][0-9]{0,8}", step) and int(step) < len(value):
+                value = value[int(step)]
+                continue
+            if not isinstance(value, dict) or step not in value:
+                hint = did_you_mean(step, value if isinstance(value, dict) else ())
                 raise UsageError(f'${{{expression}}}: "{step}" is not set.{hint or " Set it in _export, or with -p."}')
-            value = choices[step]
+            value = value[step]
         return value
 
 
