@@ -68,7 +68,7 @@ class Cron:
         try:
             ticks = CronSim(expression, time.astimezone(zone(self.timezone)), reverse=reverse)
             return next(tick.astimezone(UTC) for tick in ticks if reverse or tick.astimezone(UTC) > time)
-        except (CronSimError, StopIteration) as error:
+        except (CronSimError, StopIteration, ValueError) as error:
             raise UsageError(
                 f'"{self.expression}" is not a cron schedule: {str(error).lower() or "it never comes"}. '
                 'Give the minute, hour, day, month and weekday in quotes, as in "0 7 * * *".'

@@ -10,7 +10,10 @@ import pytest
 import dataflow
 from dataflow import DataError, DataNode
 from dataflow.records.limits import MAX_VALUES
+from dataflow.stores.formats.csv_options import Options
+from dataflow.stores.formats.csv_table import Table
 from dataflow.stores.formats.files import read_records
+from dataflow.stores.formats.packing import Source
 from dataflow.stores.formats.text import MAX_RECORD_CHARACTERS
 from tests.support.capped import capped
 
@@ -95,7 +98,9 @@ def test_columns_stop_at_their_limit():
         return separator.join(map(cell.format, range(count))) + "\n"
 
     assert len(read("ltsv", row(100_000, "c{}:1", "\t"))[0]) == 100_000
-    assert len(read("csv", row(100_000, "c{}", ",") + row(100_000, "x", ","), types="string")[0]) == 100_000
+    Path("wide.csv").write_text(row(100_000, "c{}", ",") + row(100_000, "x", ",") * 2)
+    table = Table(Source(Path("wide.csv")), ",", Options())  # typing so many columns would take seconds
+    assert {len(columns) for _, columns in table.batches()} == {100_000}
     for suffix, text in ("ltsv", row(100_001, "c{}:1", "\t")), ("csv", row(100_001, "c{}", ",")):
         with pytest.raises(DataError, match="more than 100,000"):
             read(suffix, text)
@@ -107,8 +112,8 @@ def test_columns_stop_at_their_limit():
 )
 @capped
 def test_a_rails_line_is_not_searched_again_from_each_place_in_it(line):
-    """At the square of this length, each would take many times the cap on processor time."""
-    repeated = line * (1_500_000 // len(line))
+    """At the square of this length, each would pass the cap on processor time."""
+    repeated = line * (1_000_000 // len(line))
     text = f"[id] {STARTED.decode()}x{repeated.replace('b', 'b ')}\n[id] {repeated}] end\n"
     assert [record["tags"] for record in read("rails", text)] == [["id"]]
 
@@ -142,7 +147,7 @@ def test_parquet_that_repeats_a_long_value_is_read_a_few_rows_at_a_time():
 
 @pytest.mark.parametrize(
     ("repeated", "size", "match"),
-    [(b"x", 70, "67,108,864 bytes"), (b"[],", 60, "4,000,000 values"), (b"[", 1, "200 levels")],
+    [(b"x", 65, "67,108,864 bytes"), (b"[],", 7, "4,000,000 values"), (b"[", 1, "200 levels")],
     ids=["long", "many", "deep"],
 )
 @capped

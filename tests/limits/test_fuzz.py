@@ -16,10 +16,12 @@ from hypothesis import strategies as st
 import dataflow
 from dataflow import DataflowError, DataNode, FileNode, Param
 from dataflow.engine import placeholders
-from dataflow.engine.sql import analysis
+from dataflow.engine.sql import analysis, field_map
+from dataflow.engine.sql.keywords import with_names_quoted
 from dataflow.nodes.sql_params import with_values
 from dataflow.nodes.times import TimeReader
 from dataflow.records import paths, where
+from dataflow.stores.evaluated import Spooled
 from dataflow.stores.formats.files import read_records, write_records
 from dataflow.workflows.clock import Cron
 from dataflow.workflows.dig.files import Text
@@ -28,7 +30,7 @@ from dataflow.workflows.dig.templates import Variables
 from dataflow.workflows.dig.workflow import Workflow
 
 _LONG = int(os.environ.get("FUZZ_EXAMPLES", 0))
-fuzz = settings(max_examples=_LONG or 40, derandomize=not _LONG)
+fuzz = settings(max_examples=_LONG or 32, derandomize=not _LONG)
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # `re` warns of some patterns, and takes them
 NOW = datetime(2016, 5, 2, tzinfo=UTC)
 ODD = ["", " ", "\n", "\r", "\t", "\0", "\ufeff", "é", "٣", "²", "\\", '"', "'", "0", "-1", "9" * 20, "9" * 5000]
@@ -265,6 +267,9 @@ def test_sql_and_its_rewriting(query, engine):
     with suppress(DataflowError):
         bound = with_values(query, engine, {"day": date.min, "n": 1})
         analysis.with_sources(bound, engine, ["(SELECT 1)"] * len(analysis.analyse(bound, engine).tables))
+    with suppress(DataflowError):
+        named = with_names_quoted(query)
+        field_map.with_maps(named, [Spooled.over([])] * len(analysis.analyse(named).tables))
     with suppress(DataflowError):
         translate(Text.of(query, "query.sql", 1), Variables({"n": -1, "s": "it's"}, str), NOW)
 

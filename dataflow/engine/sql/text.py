@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dataflow.errors import UsageError
 

@@ -51,7 +51,7 @@ class Source:
         unpacked = 0
         try:
             if self._packing == ".zip":
-                with _reading(ValueError), zipfile.ZipFile(path) as archive:
+                with _reading((*DAMAGED, ValueError)), zipfile.ZipFile(path) as archive:
                     self._member = _only_file(archive)
                     archive.open(self._member).close()  # checks its header
                 unpacked = self._member.file_size
@@ -99,10 +99,10 @@ class _Limited(io.RawIOBase):
 
 
 @contextmanager
-def _reading(*also: type[Exception]) -> Iterator[None]:
+def _reading(damaged: tuple[type[Exception], ...] = DAMAGED) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGED, *also) as error:
+    except damaged as error:
         raise DataError(f"it cannot be unpacked ({error}). Fetch it again, or correct its suffix.") from error
     except OSError as error:
         raise UsageError(f"it cannot be read: {error.strerror or error}.") from error

@@ -85,8 +85,10 @@ class Files:
         if text.file in within:
             raise UsageError(f"{text.file} includes itself.")
         self._count(text, _PARSING)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False  # YAML allows them: the later one wins
         try:
-            node = YAML(typ="safe", pure=True).compose(str(text))
+            node = yaml.compose(str(text))
         except (YAMLError, RecursionError, ValueError, OverflowError, AssertionError) as error:
             mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it cannot be read")
             with text.blamed(mark.index if mark else 0):

@@ -107,6 +107,8 @@ def _null_unless_found(node: exp.Expression) -> exp.Expression:
 
 
 def _null_past_the_end(node: exp.Expression) -> exp.Expression:
+    if not (node.args.get("delimiter") and node.args.get("part_index")):
+        raise UsageError("the call must be split_part(text, delimiter, index).")
     parts = exp.Anonymous(this="string_split", expressions=[node.this, node.args["delimiter"]])
     return exp.Anonymous(this="list_extract", expressions=[parts, node.args["part_index"]])
 
