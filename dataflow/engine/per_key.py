@@ -14,6 +14,7 @@ from dataflow.engine.buckets import Bucket
 from dataflow.engine.packing import Keyed
 from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, outputs
 from dataflow.records.batches import as_record, cut
+from dataflow.records.limits import within_limits
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
 
@@ -56,7 +57,7 @@ def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
 
 
 def _in_memory(source: Snapshot, shape: PerKey, tally: Tally) -> Batches:
-    return cut(_groups(shape, keyed(source, shape, tally), tally))
+    return within_limits(cut(_groups(shape, keyed(source, shape, tally), tally)))
 
 
 def _scatter(share: Snapshot, count: int, folder: Path, shape: PerKey, tally: Tally) -> list[Bucket]:
@@ -65,7 +66,7 @@ def _scatter(share: Snapshot, count: int, folder: Path, shape: PerKey, tally: Ta
 
 
 def _from_buckets(mine: Sequence[Bucket], shape: PerKey, tally: Tally) -> Batches:
-    return cut(record for bucket in mine for record in _groups(shape, buckets.read(bucket), tally))
+    return within_limits(cut(record for bucket in mine for record in _groups(shape, buckets.read(bucket), tally)))
 
 
 def _combined(shape: PerKey, batches: Iterable[Keyed], most: float = inf) -> Iterator[Keyed]:
