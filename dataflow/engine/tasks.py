@@ -20,6 +20,7 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
+from dataflow.code.remedies import remedy
 from dataflow.code.sources import edited
 from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
 from dataflow.errors import CheckFailed, CodeError, DataChanged, DataflowError
@@ -45,6 +46,11 @@ class Recipe:
     run_id: str | None = None
     sources: list[Any] = field(default_factory=list)  # of the code, as the run fingerprinted it
     memory: Record = field(default_factory=dict)  # the `state` that was saved with the last output
+
+    @property
+    def data(self) -> list[Document]:
+        """The data nodes that it reads and writes."""
+        return [node for node in (*self.inputs, self.target) if node and node["_kind"] == DATA]
 
     def shape(self, loader: Loader) -> Shape:
         with self.surroundings(loader):
@@ -103,6 +109,8 @@ class Failure(Exception):
             message += f"\n  in the record{'s' * isinstance(record, list)} {show(record)}"
         elif isinstance(error, CheckFailed):
             record = next(iter(error.records), None)
+        if advice := remedy(error, record):
+            message += f"\n  {advice}"
         shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
         trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
         return cls(settings.redact(message), settings.redact(trace), record, isinstance(error, DataChanged))
@@ -117,7 +125,7 @@ class Done(NamedTuple):
 def perform(recipe: Recipe, part: Part, loader: Loader, shape: Shape | None = None) -> Done:
     """Runs the part, or raises Failure."""
     tally = Tally(memory=deepcopy(recipe.memory) if recipe.memory else {}, on_rows=_reporter(recipe))
-    readable = frozenset(location(each) for each in (*recipe.inputs, recipe.target) if each and each["_kind"] == DATA)
+    readable = frozenset(map(location, recipe.data))
     entered = scope.set(Scope(readable, tally, recipe.node["data_node_id"], recipe))
     try:
         with recipe.surroundings(loader), driver_errors(), rare_collection():
