@@ -71,7 +71,7 @@ class Stepper:
                 failure = Failure.of(error)
             if failure.transient and restarts < _RESTARTS and node["data_node_id"]:
                 restarts += 1
-                self.journal.say(logging.INFO, f"{step.name}: its data changed under it; starting again", step.name)
+                self.journal.say(logging.INFO, f"{step.name}: starting again after: {failure.message}", step.name)
             elif (
                 retries < (node["retries"] or 0) and node["_id"] not in self.survey.code_errors and not self.pool.closed
             ):

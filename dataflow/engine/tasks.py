@@ -23,7 +23,7 @@ from dataflow.code.loader import Loader
 from dataflow.code.remedies import remedy
 from dataflow.code.sources import edited
 from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
-from dataflow.errors import CheckFailed, CodeError, DataChanged, DataflowError
+from dataflow.errors import CheckFailed, CodeError, ConnectionLost, DataChanged, DataflowError
 from dataflow.records.batches import rare_collection
 from dataflow.records.values import Record, show
 from dataflow.stores.mongodb.client import driver_errors
@@ -113,7 +113,8 @@ class Failure(Exception):
             message += f"\n  {advice}"
         shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
         trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
-        return cls(settings.redact(message), settings.redact(trace), record, isinstance(error, DataChanged))
+        transient = isinstance(error, DataChanged | ConnectionLost)
+        return cls(settings.redact(message), settings.redact(trace), record, transient)
 
 
 class Done(NamedTuple):

@@ -16,6 +16,7 @@ from dataflow.records.schema import check_records
 from dataflow.records.values import Record, show
 from dataflow.stores.dataset import Batches
 from dataflow.stores.mongodb import codec
+from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.collections import Db
 
 DUPLICATE_KEY = 11000
@@ -87,12 +88,15 @@ def _limited(bodies: list[bytes], size: int, made_ids: bool) -> Iterator[Chunk]:
 def insert(
     db: Db, name: str, uuid: Binary | None, chunk: Chunk, first_id: int, session: ClientSession | None = None
 ) -> None:
-    """Inserts a chunk. Naming the collection's UUID keeps a late write from recreating one that was dropped."""
+    """Inserts a chunk. Naming the collection's UUID keeps a late write from recreating one that was dropped.
+
+    It waits for the disk: a server that restarted or failed over would otherwise publish a staging that lacks it.
+    """
     if not chunk.bodies:
         return
     data = codec.documents(chunk.bodies, first_id if chunk.made_ids else None)
     command: Record = {"insert": name, "documents": [_Documents(data)], "collectionUUID": uuid}
-    reply = db.command(command if session else {**command, "writeConcern": {"w": 1}}, session=session)
+    reply = write(db, command, DURABLE, session)
     for error in reply.get("writeErrors", ()):
         raise refusal(error, codec.decode(codec.documents([chunk.bodies[error["index"]]], None)))
     if reply["n"] != len(chunk.bodies):

@@ -18,7 +18,7 @@ from dataflow.records.query import Query
 from dataflow.records.values import Record, key_of
 from dataflow.records.where import Condition
 from dataflow.stores.dataset import Page, Snapshot, Unsettled
-from dataflow.stores.mongodb import queries
+from dataflow.stores.mongodb import queries, transactions
 from dataflow.stores.mongodb.codec import OPTIONS, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in, slices_in
@@ -50,6 +50,7 @@ class MongoSnapshot(Snapshot):
 
     @classmethod
     def take(cls, database: MongoDatabase, name: str) -> Self:
+        merges = None if database.replicated else transactions.merges(database.db, name)
         for _ in range(_TAKES):
             time = database.now() if database.replicated else None
             found = describe(database.db, [name, *pending_names(name)])
@@ -63,7 +64,7 @@ class MongoSnapshot(Snapshot):
         if collection is None or collection.uuid is None:
             return cls(database, name, collection)
         stats = database.db.command("collStats", name)
-        stamp = None if time else (collection.uuid, stats["count"])
+        stamp = None if time else (collection.uuid, stats["count"], merges)
         return cls(database, name, collection, time, stamp, stats["count"], stats["size"])
 
     @property

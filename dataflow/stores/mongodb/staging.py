@@ -17,7 +17,7 @@ from dataflow.errors import DataChanged, DataError
 from dataflow.records.batches import head
 from dataflow.stores.dataset import MISSING, Batches, Index, Snapshot, Staging, Written
 from dataflow.stores.mongodb import collections, indexes
-from dataflow.stores.mongodb.client import DURABLE
+from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import MIXED_IDS, Chunk, chunks_of, insert
@@ -133,15 +133,9 @@ class MongoStaging(Staging):
 
     def rename(self, name: str, replace: bool = False) -> None:
         db = self.database.db
+        command = {"renameCollection": f"{db.name}.{self.name}", "to": f"{db.name}.{name}", "dropTarget": replace}
         try:
-            db.client.admin.command(
-                "renameCollection",
-                f"{db.name}.{self.name}",
-                to=f"{db.name}.{name}",
-                dropTarget=replace,
-                collectionUUID=Collection.ours(self.identity or "").uuid,
-                writeConcern=DURABLE,
-            )
+            write(db.client.admin, {**command, "collectionUUID": Collection.ours(self.identity or "").uuid}, DURABLE)
         except OperationFailure as error:
             if error.code == _NAMESPACE_EXISTS:
                 raise DataChanged("another program created the data meanwhile. Nothing was changed.") from None

@@ -56,8 +56,15 @@ def announce(db: Db, name: str, token: str | None, keys: Sequence[str]) -> None:
 
 
 def announced(db: Db, name: str) -> tuple[str | None, list[str]]:
+    """Also counts the merge that is about to start."""
+    db[FENCES].update_one({"_id": name}, {"$inc": {"merges": 1}})
     fence = db[FENCES].find_one({"_id": name}) or {}
     return fence.get("waiting"), fence.get("keys", [])
+
+
+def merges(db: Db, name: str) -> int:
+    """A number that moves before any pending additions are applied, even those that only replace records."""
+    return (db[FENCES].find_one({"_id": name}, ["merges"]) or {}).get("merges", 0)
 
 
 def completed(db: Db, name: str, token: str | None) -> None:
