@@ -43,7 +43,10 @@ def measure(contender: Contender, *arguments: Any) -> Timing:
     database().client.admin.command("fsync")  # so that no contender pays for the checkpoint of the one before
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         timing = process.submit(_timed, contender, *arguments).result()
-    print(f"  {contender.__name__:<28}{timing.seconds:8.2f} s{timing.peak_mb:8,.0f} MB{timing.cpu_seconds:8.2f} s of CPU", flush=True)
+    print(
+        f"  {contender.__name__:<28}{timing.seconds:8.2f} s{timing.peak_mb:8,.0f} MB{timing.cpu_seconds:8.2f} s of CPU",
+        flush=True,
+    )
     return timing
 
 

@@ -59,7 +59,8 @@ def digest(store: str, name: str, job: str, whole: bool) -> tuple[int, int]:
 
     keeps_ids, rows, total = job == "map_reduce", 0, 0
     hidden = () if keeps_ids else ("_id", "orders_id", "customers_id")
-    for rows, record in enumerate(DRIVERS[store]().read(name, () if whole else ["_id"][: store == "MongoDB"], ids=True), 1):
+    for record in DRIVERS[store]().read(name, () if whole else ["_id"][: store == "MongoDB"], ids=True):
+        rows += 1
         if whole:
             fields = sorted((field, plain(value)) for field, value in record.items() if field not in hidden)
             total += xxhash.xxh3_64_intdigest(repr(fields).encode())
@@ -87,7 +88,9 @@ def timed(store: str, shape: str, jobs: Sequence[str], count: int) -> Iterator[R
     for job in jobs:
         work = f"{job}, {store}, {shape}, {kind.rows(count):,}"
         print(work, flush=True)
-        row = Row(work, measure(ours, store, shape, job, count), {"a script": measure(script, store, shape, job, count)}, "")
+        row = Row(
+            work, measure(ours, store, shape, job, count), {"a script": measure(script, store, shape, job, count)}, ""
+        )
         found, expected = (digest(store, name, job, count <= _MOST_COMPARED) for name in ("ours", "peer"))
         if not found[0] or found != expected:
             raise SystemExit(f"{work}: the script and dataflow disagree")

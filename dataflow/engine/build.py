@@ -27,10 +27,12 @@ from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
 from dataflow.stores.dataset import NeedsRebuild, Snapshot, Staging, Written
 
-SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers, which must start first
+SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
+_COLD = 3  # times as much, if they must start first
+_COPIED_ROWS = 40_000  # that take as long again, where splitting an input copies it
 _QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
-_OWN_PACE = 1e-5  # seconds a record, for a built-in node
-_UNKNOWN_PACE = 1e-2  # and for code that has never been timed
+_RECORD_SECONDS, _BYTE_SECONDS = 5e-6, 3e-8  # what a built-in node takes
+_UNKNOWN_PACE = 1e-2  # seconds a record, for code that has never been timed
 MOST_LOSSES = 3  # of a cluster's workers, that one piece of work survives
 T = TypeVar("T")
 
@@ -193,14 +195,21 @@ class Build:
                 raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
             return
         whole, pace = isinstance(self.shape, Whole), self._pace
-        if pace is None:
-            pace = _OWN_PACE if not self._recipe.node["_code"] else math.inf if whole else _UNKNOWN_PACE
+        guessed = pace is None and bool(self._recipe.node["_code"])
+        if guessed:
+            pace = math.inf if whole else _UNKNOWN_PACE
+        elif pace is None:
+            pace = _RECORD_SECONDS + _BYTE_SECONDS * sum(source.size for source in self.inputs) / max(1, self.rows)
         seconds = pace * max(1, rows)
-        if not whole and seconds > SPLIT_SECONDS:
+        if not whole and seconds > SPLIT_SECONDS and (guessed or seconds > SPLIT_SECONDS * self._hindrance(rows)):
             size = (self._cluster or self._pool).size
             allowed = self._recipe.node["max_parallel_processes"] or size
             self._workers = max(1, min(size, allowed, rows, math.ceil(seconds / _QUICK_SECONDS)))
         self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > _QUICK_SECONDS)
+
+    def _hindrance(self, rows: int) -> float:
+        copied = min(rows, sum(source.rows for source in self.inputs if not source.splits_freely))
+        return (1 if self._cluster or (self._pool and self._pool.warm) else _COLD) + copied / _COPIED_ROWS
 
     def _snapshots(self, snapshot: Callable[[Document], Snapshot]) -> list[Snapshot]:
         wanted = self.shape.snapshots if isinstance(self.shape, Whole) else None

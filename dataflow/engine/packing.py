@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import chain, repeat
 from typing import Any
 
+from dataflow.records.batches import records_from
 from dataflow.records.values import Record
 
 Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
@@ -26,11 +27,8 @@ def unpack(data: bytes) -> Keyed:
     keys, names, content, ids = pickle.loads(data)
     if names is None:
         return keys, content, ids
-    records = list(map(dict.copy, repeat(dict.fromkeys(names), len(keys))))
-    for name, (are_times, values) in zip(names, content, strict=True):
-        for record, value in zip(records, map(_from_state, values, repeat(UTC)) if are_times else values, strict=True):
-            record[name] = value
-    return keys, records, ids
+    columns = (map(_from_state, values, repeat(UTC)) if are_times else values for are_times, values in content)
+    return keys, records_from(names, columns, len(keys)), ids
 
 
 def _packed(values: tuple[Any, ...]) -> tuple[bool, Sequence[Any]]:

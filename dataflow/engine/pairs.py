@@ -61,7 +61,7 @@ def _take(
                         pass
                     case _:
                         raise DataError(f"`map` must yield (key, value) pairs, but gave {show(pair)}.")
-                key = given if type(given) is str else key_of(given)
+                key = given if type(given) is str or type(given) is int else key_of(given)
                 if type(value) is dict or type(value) is list:  # a generator may change and yield the same one again
                     value = value.copy()
                 try:

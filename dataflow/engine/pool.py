@@ -45,6 +45,10 @@ class Pool:
 
         return not multiprocessing.current_process().daemon
 
+    @property
+    def warm(self) -> bool:
+        return bool(self._idle or self._calls)
+
     def map(
         self, function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], timeout: float | None
     ) -> list[Any]:

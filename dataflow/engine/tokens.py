@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 from zlib import crc32
 
@@ -18,9 +19,9 @@ NONE = -1  # the token of a null key, and the missing side of an unmatched recor
 
 def of_keys(keys: Sequence[Hashable]) -> Sequence[int]:
     """Equal keys get equal tokens. Unequal ones may too, which only makes them travel together."""
-    if set(map(type, keys)) == {int}:
-        return list(map(hash, keys))
-    return [NONE if key is None else _stable_hash(key) for key in keys]
+    if type(None) in set(map(type, keys)):
+        return [NONE if key is None else _stable_hash(key) for key in keys]
+    return _stable_hashes(keys)
 
 
 def of_ids(ids: Sequence[Any]) -> tuple[Sequence[int], dict[int, bytes]]:
@@ -46,6 +47,18 @@ def of_ids(ids: Sequence[Any]) -> tuple[Sequence[int], dict[int, bytes]]:
 def id_from(spelling: bytes) -> Any:
     kind, rest = spelling[:1], spelling[1:]
     return ObjectId(rest) if kind == b"o" else rest.decode() if kind == b"s" else pickle.loads(rest)
+
+
+def _stable_hashes(keys: Sequence[Any]) -> list[int]:
+    """`_stable_hash` for each, with no Python call for the usual keys."""
+    kinds = set(map(type, keys))
+    if kinds == {int}:
+        return list(map(hash, keys))
+    if kinds == {str}:
+        return list(map(crc32, map(str.encode, keys, repeat("utf-8"), repeat("surrogatepass"))))
+    if kinds == {tuple} and keys[0] and len(set(map(len, keys))) == 1:
+        return list(map(hash, zip(*map(_stable_hashes, zip(*keys, strict=True)), strict=True)))
+    return list(map(_stable_hash, keys))
 
 
 def _stable_hash(key: Any) -> int:

@@ -11,8 +11,8 @@ from dataflow.engine.shapes import Need, PerKey, Shape
 from dataflow.errors import UsageError
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import Paths, PathsField, ValueField, listed
-from dataflow.records.paths import get, keys_at
-from dataflow.records.values import Record, rank, show
+from dataflow.records.paths import get, keys_at, sort
+from dataflow.records.values import Record, show
 from dataflow.records.where import Test, parse
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class DropWhileNode(ComputeNode):
         descending, mode = not self.sort_asc, self.drop_mode
 
         def trimmed(records: list[Record]) -> list[Record]:
-            records.sort(key=lambda record: [rank(get(record, path)) for path in order], reverse=descending)
+            records = sort(records, order, descending)
             while mode != "left" and records and holds(get(records[-1], field)):
                 records.pop()
             return records if mode == "right" else list(dropwhile(lambda record: holds(get(record, field)), records))

@@ -10,7 +10,7 @@ from dataflow.engine.shapes import JoinSide, Need, PerPair, Shape
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import Paths, PathsField, listed
-from dataflow.records.paths import project
+from dataflow.records.paths import projected
 from dataflow.records.values import Record
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _side(name: str, key: Any, keep_unmatched: bool, selected: Any, prefix: str 
 
 def _contribution(name: str, fields: list[str] | None, prefix: str | None, records: list[Record]) -> list[Record]:
     if fields:
-        records = [project(record, fields) for record in records]
+        records = projected(records, fields)
     if "_id" in records[0]:  # a join makes new ids
         passed = f"{name}_id"
         if any(passed in record and record[passed] != record["_id"] for record in records):

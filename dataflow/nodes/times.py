@@ -27,12 +27,13 @@ class TimeReader:
 
     def read(self, value: Any) -> datetime | None:
         """The time in UTC; None for blank text. The text of a DataError completes "this value, which ..."."""
-        if isinstance(value, date):
+        if isinstance(value, str):
+            if not (value := value.strip()):
+                return None
+        elif isinstance(value, date):
             return as_utc(value)
-        if isinstance(value, str) and not value.strip():
-            return None
         try:
-            moment = self._parsed(value)
+            moment = _unaided(value) if type(value) is str and not self._pattern else self._parsed(value)
             return (moment if moment.tzinfo else self._localized(moment)).astimezone(UTC)
         except (ValueError, OverflowError, OSError):
             if self._pattern:
@@ -43,7 +44,7 @@ class TimeReader:
         is_number = family(type(value)) == "number"
         if not is_number and not isinstance(value, str):
             raise ValueError(value)
-        text = str(int(value)) if is_number and value == int(value) else str(value).strip()
+        text = str(int(value)) if is_number and value == int(value) else str(value)
         if is_number and not self._pattern and _spells_a_day(text):
             raise DataError('may be a day or epoch seconds. Give the `format` "%Y%m%d" or "%s".')
         if self._pattern == _EPOCH_SECONDS or (is_number and not self._pattern):
@@ -51,6 +52,8 @@ class TimeReader:
         return datetime.strptime(text, self._pattern) if self._pattern else _unaided(text)
 
     def _localized(self, naive: datetime) -> datetime:
+        if self._zone is UTC:
+            return datetime.combine(naive, naive.time(), UTC)  # a third of the cost of `replace`
         first, second = naive.replace(tzinfo=self._zone), naive.replace(tzinfo=self._zone, fold=1)
         if first.utcoffset() != second.utcoffset():
             how = "came twice" if first.timestamp() < second.timestamp() else "never came"
@@ -60,8 +63,10 @@ class TimeReader:
 
 def _unaided(text: str) -> datetime:
     if _looks_iso(text):
-        with suppress(ValueError):
+        try:
             return datetime.fromisoformat(text)
+        except ValueError:  # `suppress` would cost more than the reading
+            pass
     readings = set()
     for order in ("dmy", "mdy", "ymd"):
         with suppress(ValueError):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
 from dataflow.errors import DataError
@@ -30,6 +30,19 @@ def batches_of(records: Any) -> Iterator[list[Record]]:
         raise DataError(f"expected a list of records, or a table, but got {show(records)}. Put one record in a list.")
     plain = isinstance(records, list | tuple) and set(map(type, records)) <= {dict}
     yield from within_limits(cut(iter(records) if plain else map(as_record, records)))
+
+
+def records_from(names: Sequence[str], columns: Iterable[Iterable[Any]], rows: int) -> list[Record]:
+    """Filling copies of one blank record a column at a time is half again as fast as making each from its row."""
+    blank = dict.fromkeys(names)
+    for name in names if len(blank) < len(names) else ():
+        if names.count(name) > 1:
+            raise DataError(f'two columns are named "{name}", so one would be lost. Give each its own name.')
+    records = list(map(dict.copy, repeat(blank, rows)))
+    for name, values in zip(names, columns, strict=False):
+        for record, value in zip(records, values, strict=True):
+            record[name] = value
+    return records
 
 
 def cut(records: Iterator[Record], most: int = BATCH_RECORDS) -> Iterator[list[Record]]:

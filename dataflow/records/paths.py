@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import chain, repeat
 from typing import Any
 
 from dataflow.errors import DataError, UsageError
 from dataflow.records.limits import MAX_DEPTH
-from dataflow.records.values import Record, keys_of, show
+from dataflow.records.values import Record, keys_of, rank, show
 
 Steps = tuple[str | int, ...]
 
@@ -50,7 +52,7 @@ def get(record: Record, path: str, default: Any = None) -> Any:
 def column(records: list[Record], path: str) -> list[Any]:
     """The value at `path` in each record; None where it is missing."""
     if "." not in path:
-        return [record.get(path) for record in records]
+        return list(map(dict.get, records, repeat(path)))
     return [get(record, path) for record in records]
 
 
@@ -58,6 +60,21 @@ def keys_at(records: list[Record], paths: Sequence[str]) -> list[Hashable]:
     """Each record's key: a stand-in for its values at `paths`, as `key_of` makes them."""
     columns = [keys_of(column(records, path)) for path in paths]
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+
+def sort(records: list[Record], paths: Sequence[str], descending: bool = False) -> list[Record]:
+    """The records by their values at `paths`, as `rank` orders those. Ties keep their order."""
+    columns = [_ranks(column(records, path)) for path in paths]
+    keys = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    return [records[at] for at in sorted(range(len(records)), key=keys.__getitem__, reverse=descending)]
+
+
+def _ranks(values: list[Any]) -> list[Any]:
+    """Values that all have one usual type are their own ranks."""
+    kinds = set(map(type, values))
+    if kinds in ({int}, {str}) or (kinds == {datetime} and {value.tzinfo for value in values} == {UTC}):
+        return values
+    return list(map(rank, values))
 
 
 def project(record: Record, paths: Iterable[str]) -> Record:
@@ -71,8 +88,17 @@ def project(record: Record, paths: Iterable[str]) -> Record:
     return kept
 
 
+def projected(records: list[Record], paths: Sequence[str]) -> list[Record]:
+    """`project` for each. A store has often done it already."""
+    if set(map(len, records)) == {len(paths)} and list(chain.from_iterable(records)) == [*paths] * len(records):
+        return records
+    return [project(record, paths) for record in records]
+
+
 def with_value(record: Record, path: str, value: Any) -> Record:
     """A copy of `record` with `value` at `path`. Missing parents are made."""
+    if "." not in path:
+        return {**record, path: value}
     found = locate(record, path)
     return _with(record, found[0] if found else _new_steps(record, path), value)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dataflow.errors import UsageError
-from dataflow.records.paths import project
+from dataflow.records.paths import projected
 from dataflow.records.values import Record, show
 from dataflow.records.where import Condition, matching, parse
 
@@ -51,6 +51,6 @@ class Query:
             batch = matching(batch, self.conditions)
             batch, skip = batch[skip:][:left], max(0, skip - len(batch))
             if batch:
-                yield batch if self.fields is None else [project(record, self.fields) for record in batch]
+                yield batch if self.fields is None else projected(batch, self.fields)
             if left is not None and (left := left - len(batch)) == 0:
                 return

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import repeat
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from dataflow.errors import DataError
+from dataflow.records.batches import records_from
 from dataflow.records.columns import Column
 from dataflow.records.extended_json import from_json
 from dataflow.records.schema import field_names
-from dataflow.records.values import Record
+from dataflow.records.values import Record, as_read_back
 
 T = TypeVar("T")
 MAX_COLUMNS = 10_000
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 4_000_000
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def load(
@@ -42,7 +47,7 @@ def load(
             columns.setdefault(name, Column())
         if len(columns) > MAX_COLUMNS:
             raise DataError(f"the records have over {MAX_COLUMNS:,} distinct fields. Name the fields that you need.")
-        values = {name: [record.get(name) for record in batch] for name in columns}
+        values = {name: list(map(dict.get, batch, repeat(name))) for name in columns}
         for name, column in columns.items():
             column.see(values[name])
         if widened and known != (known := current_schema()):
@@ -53,9 +58,7 @@ def load(
         kinds = {name: column.type_at(name) for name, column in columns.items()}
         return pa.schema({n: _declared_type(n, declared) if kind == pa.null() else kind for n, kind in kinds.items()})
 
-    def convert(first: list[Record], rest: Iterator[list[Record]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        batch: list[Record] | None = first
-        values = {name: [record.get(name) for record in first] for name in columns}
+    def convert(batch: Any, values: dict[str, list[Any]], rest: Iterator[list[Record]]) -> Iterator[pa.RecordBatch]:
         while batch:
             if current_schema() == schema:
                 arrays = [columns[column.name].array(values[column.name], column.type) for column in schema]
@@ -66,9 +69,9 @@ def load(
     while True:
         batches = filter(None, read())
         first = next(batches, [])
-        see(first)
+        values = see(first)
         schema = current_schema()
-        result = sink(schema, convert(first, batches, schema))
+        result = sink(schema, convert(first, values, batches))
         if current_schema() == schema:
             return result
 
@@ -107,14 +110,7 @@ def table_batches(table: Any) -> Iterator[list[Record]]:
         for start in range(0, len(batch), size):
             part = batch.slice(start, size)
             names = part.schema.names
-            yield records_from(names, zip(*map(_values, names, part.columns), strict=True))
-
-
-def records_from(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Record]:
-    for name in names if len(set(names)) < len(names) else ():
-        if names.count(name) > 1:
-            raise DataError(f'two columns are named "{name}", so one would be lost. Give each its own name.')
-    return [dict(zip(names, row)) for row in rows]  # noqa: B905 (the strict check costs a tenth of a SQL node)
+            yield records_from(names, map(_values, names, part.columns), len(part))
 
 
 def _frame_batches(frame: Any) -> Iterator[list[Record]]:
@@ -128,15 +124,22 @@ def _frame_batches(frame: Any) -> Iterator[list[Record]]:
             [None if missing else value for value, missing in zip(series.tolist(), series.isna().tolist(), strict=True)]
             for _, series in part.items()
         ]
-        yield records_from(names, zip(*columns, strict=True))
+        yield records_from(names, columns, len(part))
 
 
 def _values(name: str, column: Any) -> list[Any]:
+    kind = column.type
     try:
-        values = column.to_pylist(maps_as_pydicts="strict")
+        if pa.types.is_timestamp(kind):
+            with suppress(pa.ArrowInvalid):  # it has nanoseconds. Arrow's own conversion takes ten times as long.
+                counts = column.cast(pa.timestamp("us", kind.tz)).cast(pa.int64()).to_pylist()
+                return [None if count is None else _EPOCH + _MICROSECOND * count for count in counts]
+        elif not kind.num_fields and not pa.types.is_dictionary(kind):
+            values = column.to_pylist()
+            return [value and from_json(value) for value in values] if isinstance(kind, pa.JsonType) else values
+        return as_read_back(column.to_pylist(maps_as_pydicts="strict"))
     except (ValueError, KeyError, OverflowError) as error:
         raise DataError(f'the column "{name}" holds a value that a record cannot: {error}') from None
-    return [value and from_json(value) for value in values] if isinstance(column.type, pa.JsonType) else values
 
 
 def _declared_type(name: str, declared: Mapping[str, str] | None) -> pa.DataType:

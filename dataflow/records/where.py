@@ -6,6 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 from dataflow.errors import UsageError
@@ -69,7 +70,7 @@ def storable(where: Any) -> Any:
 def matching(records: list[Record], conditions: list[Condition]) -> list[Record]:
     """The records that meet every condition."""
     for path, _, _, test in conditions:
-        records = [record for record, value in zip(records, column(records, path), strict=True) if test(value)]
+        records = list(compress(records, map(test, column(records, path))))
     return records
 
 
@@ -82,7 +83,7 @@ def _listed(operand: Any) -> list[Any]:
 
 def _one_of(operand: Any) -> Test:
     keys = set(map(key_of, _listed(operand)))
-    return lambda value: key_of(value) in keys
+    return lambda value: (value if type(value) is str else key_of(value)) in keys
 
 
 def _none_of(operand: Any) -> Test:

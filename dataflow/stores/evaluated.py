@@ -20,7 +20,7 @@ import xxhash
 from dataflow import settings
 from dataflow.errors import DataChanged, DataError, UsageError
 from dataflow.records.batches import cut
-from dataflow.records.paths import get
+from dataflow.records.paths import get, sort
 from dataflow.records.query import Query
 from dataflow.records.values import Record, rank
 from dataflow.records.where import Condition
@@ -34,6 +34,7 @@ class EvaluatedSnapshot(Snapshot):
     """A subclass defines `scan`."""
 
     shows_ids = True
+    splits_freely = False
 
     def identity(self) -> str:
         """What must stay the same from one page to the next."""
@@ -41,12 +42,12 @@ class EvaluatedSnapshot(Snapshot):
 
     def read(self, query: Query) -> Iterator[list[Record]]:
         if not query.sort:
-            return query.finish(self.scan())
+            return query.finish(self.scan(query.paths()))
         ordered = _sorted(Query(query.conditions).finish(self.scan()), query)
         return replace(query, conditions=[]).finish(cut(ordered))
 
     def count(self, conditions: list[Condition]) -> int:
-        return sum(map(len, self.read(Query(conditions))))
+        return sum(map(len, self.read(Query(conditions, fields=[]))))
 
     def page(self, query: Query, size: int, cursor: str | None) -> Page:
         identity, offset = self.identity(), query.offset
@@ -142,7 +143,7 @@ class Spooled(EvaluatedSnapshot):
     start: int = 0
     scratch: Scratch | None = None
     id: int = 0  # that its records share
-    reusable = True
+    reusable = splits_freely = True
 
     @classmethod
     def of(cls, batches: Batches) -> Spooled:
@@ -187,7 +188,7 @@ def _sorted(batches: Iterator[list[Record]], query: Query) -> Iterator[Record]:
         taken = list(islice(batches, RUN_BATCHES))
         records = list(chain.from_iterable(taken))
         for path, way in reversed(query.sort.items()):
-            records.sort(key=lambda record: rank(get(record, path)), reverse=way < 0)
+            records = sort(records, [path], way < 0)
         return records[: None if query.limit is None else query.offset + query.limit], len(taken)
 
     def key(record: Record) -> list[Any]:

@@ -19,7 +19,7 @@ from dataflow.engine.sql.hints import implied_types
 from dataflow.engine.sql.keywords import with_names_quoted
 from dataflow.errors import DataError, UsageError
 from dataflow.records import tables
-from dataflow.records.batches import next_size
+from dataflow.records.batches import next_size, records_from
 from dataflow.records.extended_json import from_json
 from dataflow.records.query import Query
 from dataflow.records.schema import field_names
@@ -168,10 +168,10 @@ def _results(connection: Connection) -> Iterator[list[Record]]:
     names = [column[0] for column in connection.description]
     with_json = {column[0]: column[1] for column in connection.description if "JSON" in str(column[1])}
     naive = [column[0] for column in connection.description if _NAIVE.search(str(column[1]))]
-    tables.records_from(names, ())
+    records_from(names, (), 0)
     size = 16
     while rows := connection.fetchmany(size):
-        records = tables.records_from(names, rows)
+        records = records_from(names, zip(*rows, strict=True), len(rows))
         for name, kind in with_json.items():
             for record in records:
                 record[name] = _parsed(record[name], kind)

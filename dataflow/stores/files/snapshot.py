@@ -92,13 +92,19 @@ class FileSnapshot(EvaluatedSnapshot):
     def size(self) -> int:  # type: ignore[override]
         return sum(size for _, size in self._estimates)
 
+    @property
+    def splits_freely(self) -> bool:  # type: ignore[override]
+        return len(self.files) > 1 or all(map(self._can_be_cut, self.files))
+
     def identity(self) -> str:
         return identity_of((file.name, file.path) for file in self.files)
 
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
+        options = dict(self.options)
+        reading = self.schema, options.pop("format", None), fields and [*fields, *self.schema, self.path_key or ""]
         for file in self.files:
             try:
-                for batch in cut(read_source(Source(file.path, file.span), self.schema, **self.options), self.at_once):
+                for batch in cut(read_source(Source(file.path, file.span), *reading, **options), self.at_once):
                     file.confirm_unchanged()
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
@@ -124,10 +130,15 @@ class FileSnapshot(EvaluatedSnapshot):
             inside = [cut - start for cut in cuts if start < cut < start + file.length]
             start += file.length
             pieces = [file]
-            with suppress(DataflowError, OSError):  # whoever reads it says why
-                if inside and can_be_cut(file.path, self.options.get("format"), self.options.get("encoding")):
+            with suppress(OSError):
+                if inside and self._can_be_cut(file):
                     pieces = file.cut_at(inside)
             yield from pieces
+
+    def _can_be_cut(self, file: File) -> bool:
+        with suppress(DataflowError, OSError):  # whoever reads it says why
+            return can_be_cut(file.path, self.options.get("format"), self.options.get("encoding"))
+        return False
 
     @cached_property
     def _estimates(self) -> list[tuple[int, int]]:

@@ -22,6 +22,7 @@ class Format(NamedTuple):
     """`read(source, **options)` gives records. `write(stream, read, fields)` counts them and leaves `stream` open.
 
     `by_lines` says that `read` also works on any run of whole lines, so that workers can share one file.
+    `by_columns` says that it works on any span, and takes the `fields` that are wanted.
     """
 
     read: Callable[..., Iterator[Record]]
@@ -29,6 +30,7 @@ class Format(NamedTuple):
     options: Sequence[str] = ()
     estimate: Callable[[Source], tuple[int, int]] = text.estimate
     by_lines: bool = False
+    by_columns: bool = False
 
 
 FORMATS = {
@@ -37,7 +39,7 @@ FORMATS = {
     ".json": Format(json_files.read, json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
-    ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate),
+    ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate, by_columns=True),
     ".ltsv": Format(ltsv.read, None, ["encoding"], by_lines=True),
     ".lines": Format(lines.read, None, ["encoding"], by_lines=True),
     ".rails": Format(rails.read, None, ["encoding"], partial(text.estimate, marks=(b"Started ",)), by_lines=True),
@@ -52,12 +54,20 @@ def read_records(
 
 
 def read_source(
-    source: Source, schema: Mapping[str, str] | None = None, format: str | None = None, **options: Any
+    source: Source,
+    schema: Mapping[str, str] | None = None,
+    format: str | None = None,
+    fields: Sequence[str] | None = None,
+    /,
+    **options: Any,
 ) -> Iterator[Record]:
+    """The records have at least the paths in `fields`."""
     kind = _format_of(source.name, source.path, format)
     options = _given(source.path, kind, options)
     if schema and "types" in kind.options:
         options["schema"] = schema
+    if kind.by_columns:
+        options["fields"] = fields
     return _naming(source, partial(kind.read, **options))
 
 
@@ -103,9 +113,9 @@ def estimate(path: Path, format: str | None, span: Span | None = None) -> tuple[
 def can_be_cut(path: Path, format: str | None, encoding: str | None) -> bool:
     """Whether the file can be read in spans."""
     kind = named_format(path, format)
-    if not kind or not kind.by_lines or unpacked_name(path) != path.name:
+    if not kind or not (kind.by_lines or kind.by_columns) or unpacked_name(path) != path.name:
         return False
-    return text.has_plain_line_ends(Source(path), encoding)
+    return kind.by_columns or text.has_plain_line_ends(Source(path), encoding)
 
 
 def _by_suffix(suffix: str) -> Format | None:

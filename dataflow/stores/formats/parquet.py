@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import accumulate, chain
 from typing import IO, Any
 
 from dataflow.errors import DataError
 from dataflow.records.limits import MAX_VALUES, TOO_MANY
-from dataflow.records.values import Record, as_read_back
+from dataflow.records.values import Record
 from dataflow.stores.formats.packing import Batches, Source, check_unpacked
 
 MAX_DEPTH = 40  # Arrow writes deeper types than it can read
@@ -20,23 +21,49 @@ _ROW_GROUP_BYTES = 16_000_000
 _BYTES_PER_VALUE = 10  # a dictionary can encode a column in next to nothing
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: Source, fields: Sequence[str] | None = None) -> Iterator[Record]:
+    """A span stands for the same share of the rows. Only the columns that hold the paths `fields` are unpacked."""
+    return chain.from_iterable(_batches(source, fields))
+
+
+def _batches(source: Source, fields: Sequence[str] | None) -> Iterator[list[Record]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from dataflow.records.tables import table_batches
 
+    whole = Source(source.path) if source.span else source
     try:
-        with source.open() as stream:
+        with whole.open() as stream:
             file = pq.ParquetFile(stream, arrow_extensions_enabled=True)
             _check_sizes(source, file.metadata)
-            # A dictionary can repeat a long value in next to nothing, so only rows that were read tell their size.
-            for batch in file.iter_batches(1):
+            start, stop = _rows_in(source, file.metadata.num_rows)
+            ends = list(accumulate(file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)))
+            first = bisect_right(ends, start)
+            at = ends[first - 1] if first else 0
+            for batch in file.iter_batches(1, range(first, len(ends)), _columns(file.schema_arrow.names, fields)):
+                # A dictionary can repeat a long value in next to nothing, so only rows that were read tell their size.
                 fitting = _BATCH_BYTES * len(batch) // max(1, batch.nbytes)
                 file.reader.set_batch_size(max(1, min(fitting, 8 * len(batch), _BATCH_RECORDS)))
-                yield from chain.from_iterable(map(as_read_back, table_batches(batch)))
+                yield from table_batches(batch[max(0, start - at) : stop - at])
+                if (at := at + len(batch)) >= stop:
+                    return
     except (pa.ArrowException, UnicodeError) as error:
         raise DataError(f"this is not a whole Parquet file: {error}") from None
+
+
+def _rows_in(source: Source, rows: int) -> tuple[int, int]:
+    size = source.path.stat().st_size
+    start, stop = source.span or (0, size)
+    return rows * start // size, rows * stop // size
+
+
+def _columns(names: list[str], fields: Sequence[str] | None) -> list[str] | None:
+    """Arrow reads a dot in a name as a step, so a file that has one is read whole."""
+    if fields is None or any("." in name for name in names):
+        return None
+    wanted = {path.partition(".")[0] for path in fields}
+    return [name for name in names if name in wanted] or names[:1]
 
 
 def _check_sizes(source: Source, metadata: Any) -> None:
@@ -57,10 +84,12 @@ def estimate(source: Source) -> tuple[int, int]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with suppress(pa.ArrowException), source.open() as stream:
+    with suppress(pa.ArrowException), (Source(source.path) if source.span else source).open() as stream:
         found = pq.read_metadata(stream)
+        start, stop = _rows_in(source, found.num_rows)
         unpacked = sum(found.row_group(at).total_byte_size for at in range(found.num_row_groups))
-        return found.num_rows, unpacked + found.num_rows * found.num_columns * _BYTES_PER_VALUE
+        each = unpacked / max(1, found.num_rows) + found.num_columns * _BYTES_PER_VALUE
+        return stop - start, int((stop - start) * each)
     return 0, 0
 
 

@@ -13,7 +13,7 @@ from bson import Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
-from dataflow.records.paths import project
+from dataflow.records.paths import projected
 from dataflow.records.query import Query
 from dataflow.records.values import Record, key_of
 from dataflow.records.where import Condition
@@ -108,7 +108,7 @@ class MongoSnapshot(Snapshot):
             following = _write_cursor({"of": identity, **(by_offset if query.sort or not self._ranged else by_id)})
         if query.fields is None:
             return Page(self._hide_ids(records), following)
-        return Page([project(record, query.fields) for record in records], following)
+        return Page(projected(records, query.fields), following)
 
     def split(self, parts: int) -> list[Snapshot]:
         if parts < 2 or not self._ranged:

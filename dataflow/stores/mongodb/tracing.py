@@ -11,7 +11,7 @@ from typing import Any
 import bson
 
 from dataflow.records.batches import WARM
-from dataflow.records.paths import project
+from dataflow.records.paths import projected
 from dataflow.records.query import Query
 from dataflow.records.values import Record, id_keys
 from dataflow.records.where import matching
@@ -49,7 +49,7 @@ class TracedCollection(MongoSnapshot):
         for batch in warm._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
             if batch := matching(batch, query.conditions):
                 ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
-                yield ids, batch if query.fields is None else [project(record, query.fields) for record in batch]
+                yield ids, batch if query.fields is None else projected(batch, query.fields)
 
     def only(self, ids: Sequence[Any]) -> Snapshot:
         if not self.own_ids:
