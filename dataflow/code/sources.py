@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,11 @@ Place = tuple[str, str]  # a file and a key
 def edited(sources: list[Source], cache: dict[Any, Any]) -> bool:
     """Whether the recorded code has been edited since. Calls that share `cache` read each file once."""
     return any(_is_edited(source, cache) for source in sources)
+
+
+def unwatched(sources: Iterable[Source]) -> list[str]:
+    """The files that were copied from and can no longer be read, so that no edit of that code would be noticed."""
+    return sorted(file for file in {each["file"] for each in sources if each["copied"]} if not os.access(file, os.R_OK))
 
 
 def read_outline(file: str) -> Outline | None:

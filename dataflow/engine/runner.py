@@ -13,6 +13,7 @@ from bson import ObjectId
 
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.code.loader import Loader
+from dataflow.code.sources import unwatched
 from dataflow.engine.graph import Graph
 from dataflow.engine.journal import Journal
 from dataflow.engine.params import as_texts
@@ -57,6 +58,7 @@ def run(
     outcome = "interrupted"
     try:
         journal.say(logging.INFO, f"run {journal.run_id} uses {catalog.label}")
+        _warn_of_old_copies(journal, nodes)
         loader = Loader()
         survey = Survey(catalog, graph, nodes, loader)
         with _pool(jobs, cluster, catalog, journal.run_id) as pool:
@@ -74,6 +76,18 @@ def run(
         message = "\n".join(f"{step.error}\n{step.traceback}".rstrip() for step in failed)
         raise ComputeError(message, result, failed[0].traceback, failed[0].record)
     return result
+
+
+def _warn_of_old_copies(journal: Journal, nodes: Sequence[Document]) -> None:
+    """Also for a node that is fresh, since an unnoticed edit may be why it is."""
+    for node in nodes:
+        for file in unwatched(source for code in node["_code"].values() for source in code.get("sources", ())):
+            journal.say(
+                logging.WARNING,
+                f"{node['name']}: it uses a stored copy of code from {file}, which is gone or unreadable, "
+                "so no edit is noticed. If that file has moved, run it again from where it is now.",
+                node["name"],
+            )
 
 
 @contextmanager

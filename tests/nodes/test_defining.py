@@ -170,6 +170,19 @@ def test_a_node_whose_class_cannot_be_imported_is_listed_and_readable(join, run,
     assert "kinds.py" in run("compute", "scaled", status=1).stderr
 
 
+def test_a_run_says_that_a_copys_script_is_gone_until_it_is_run_from_its_new_place(join, run, project):
+    write("old.py", "import dataflow\n@dataflow.map('left')\ndef same(record):\n    return record\n")
+    python("old.py")
+    warning = f"same: it uses a stored copy of code from {project / 'old.py'}, which is gone"
+    (project / "old.py").rename("new.py")
+    assert warning in run("compute", "same").stderr
+    fresh = dataflow.compute("same")
+    assert fresh.steps["same"].state == "fresh"
+    assert warning in run("logs", fresh.id).stdout
+    python("new.py")
+    assert "stored copy" not in run("compute", "same").stderr
+
+
 def test_the_programs_own_mongoengine_connection_is_left_alone(join):
     with pytest.raises(mongoengine.ConnectionFailure):
         mongoengine.get_connection()
