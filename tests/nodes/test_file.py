@@ -211,3 +211,34 @@ def test_an_opaque_file_is_versioned_and_gives_its_path(run):
     with pytest.raises(UsageError, match="no known format"):
         picture.all()
     assert "picture.png" in run("show", "source").stdout
+
+
+@pytest.mark.parametrize("name", ["in.csv", "in.tsv", "in.jsonl.gz"])
+def test_a_source_of_no_bytes_is_an_error_and_its_descendants_keep_their_records(name):
+    node = DataNode.create("records")
+    node.add([{"id": 1}])
+    node.export_file(name)
+    copied = copy(FileNode.create("source", path=name))
+    copied.compute()
+    Path(name).write_bytes(b"")
+    with pytest.raises(ComputeError, match=f"{name}: it is empty"):
+        copied.compute()
+    assert copied.all() == [{"id": 1}]
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n"], ids=["no bytes", "blank"])
+def test_a_refresh_refuses_a_globs_new_file_with_no_header(text):
+    Path("a.csv").write_text("id\n1\n")
+    copied = copy(FileNode.create("source", path="*.csv"))
+    copied.compute()
+    Path("b.csv").write_text(text)
+    with pytest.raises(ComputeError, match=r"b\.csv: it is empty"):
+        copied.compute()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.json", "out.jsonl", "out.jsonl.gz", "out.parquet"])
+def test_a_target_with_no_records_reads_back(name):
+    copied = copy(DataNode.create("nothing"), name)
+    copied.compute()
+    assert copied.all() == []
+    assert DataNode.create("imported").import_file(name) == 0

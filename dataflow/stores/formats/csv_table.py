@@ -19,6 +19,7 @@ from dataflow.stores.formats import text
 from dataflow.stores.formats.csv_cells import Cells, from_regular_lines, from_rows
 from dataflow.stores.formats.csv_layout import SEPARATORS, Row, find_header, find_separator, first_rows, looks_like_data
 from dataflow.stores.formats.csv_options import Options
+from dataflow.stores.formats.csv_writer import NO_COLUMNS
 from dataflow.stores.formats.formulas import unguard
 from dataflow.stores.formats.packing import Source
 
@@ -33,7 +34,7 @@ log = logging.getLogger("dataflow")
 
 
 class Table:
-    """The cells of a file, which can be read more than once. An empty file has no `names`."""
+    """The cells of a file, which can be read more than once. One whose header is NO_COLUMNS has no `names`."""
 
     def __init__(self, source: Source, usual_separator: str, options: Options) -> None:
         # The limit belongs to the whole process, so it is only ever raised.
@@ -53,6 +54,8 @@ class Table:
         rows = first_rows(lines, self.separator, self._skipped)
         if more and not rows:
             raise DataError(f"the first {len(lines):,} lines are empty. Remove them, or pass header_line=.")
+        if not rows and not options.header_line and "".join(lines).strip() != NO_COLUMNS:
+            raise DataError("it is empty, with not even a header. Fetch it again, or give it its header line.")
         header = (rows[0] if options.header_line else find_header(rows)) if rows else Row(self._skipped + 1, [])
         if rows and header is not rows[0]:
             log.warning("%s: the header is on line %d, and the lines above it were skipped.", source.path, header.line)

@@ -24,6 +24,7 @@ from dataflow.stores.formats.packing import Batches
 
 log = logging.getLogger("dataflow")
 
+NO_COLUMNS = '""'  # the header of a table that has none, as R and pandas write it. A failed download leaves no header.
 # Every usual separator is quoted, since whoever opens the file has to work out which one it uses.
 _needs_quotes = re.compile('[",;|\t\r\n\ufeff]').search
 _not_unicode = re.compile("[\ud800-\udfff]").search
@@ -55,8 +56,7 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
     speller = _Speller()
     empty = separator * (len(fields) - 1)
     count = 0
-    if fields:
-        stream.write(separator.join(map(speller.cell, fields)) + "\n")
+    stream.write((separator.join(map(speller.cell, fields)) if fields else NO_COLUMNS) + "\n")
     for batch in filter(None, read()):
         if not fields:
             raise DataError("the records have no fields, so CSV cannot hold them. Export them as JSON.")

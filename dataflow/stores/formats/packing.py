@@ -56,6 +56,8 @@ class Source:
                     archive.open(self._member).close()  # checks its header
                 unpacked = self._member.file_size
                 self.name = self._member.filename if Path(self._member.filename).suffix else self.name
+            elif self._packing == ".gz" and not size:  # which Python's gzip, unlike the program, would accept
+                raise DataError("it is empty, so it cannot be unpacked. Fetch it again.")
             elif self._packing == ".gz" and size * _BEST_DEFLATE_RATIO > limit:
                 with self.open() as stream:  # gzip records no size that can be trusted
                     while unpacked <= limit and (block := stream.read(2**20)):
