@@ -35,6 +35,8 @@ _OPEN_FILES = 64_000  # each collection is a file, and the server aborts when it
 
 
 class EmbeddedServer:
+    stays_stopped = False  # set by a process that only watches, and so must not undo a `stop`
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self.folder = project.home / "server"
@@ -58,6 +60,8 @@ class EmbeddedServer:
         """Starts the server unless it is up. Returns a number that is new after each start."""
         if not self.is_up():
             with self._exclusive():
+                if self.stays_stopped and not self._ready.exists():  # a crash leaves that file
+                    raise ServerError("the embedded server has been stopped. Start it with `dataflow server start`.")
                 if not self.is_up():
                     self._start()
         return self._ready.stat().st_mtime_ns

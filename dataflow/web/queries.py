@@ -13,6 +13,7 @@ from typing import Any
 from dataflow import settings
 from dataflow.catalog import definitions
 from dataflow.catalog.catalog import current
+from dataflow.catalog.server import EmbeddedServer
 from dataflow.errors import DataflowError, UsageError
 from dataflow.nodes.sql import query_batches
 from dataflow.records.batches import rare_collection
@@ -77,6 +78,7 @@ def _answer(
     from dataflow.engine.sql.analysis import analyse
 
     signal.alarm(seconds)  # ends this process, even inside DuckDB or when the console has gone
+    EmbeddedServer.stays_stopped = True
     try:
         with settings.pinned(project), driver_errors(), rare_collection():
             catalog = current()

@@ -19,6 +19,7 @@ from werkzeug.exceptions import HTTPException
 from dataflow import settings
 from dataflow.catalog import history, versions
 from dataflow.catalog.catalog import current
+from dataflow.catalog.server import EmbeddedServer
 from dataflow.errors import DataflowError, NodeNotFound, UsageError
 from dataflow.web import graph_page, guard, launch, node_page, queries, query_page, run_pages
 from dataflow.web.rendering import render, templates
@@ -30,6 +31,7 @@ _LONGEST_FORM = 1_000_000
 def serve(port: int, announce: Callable[[str], None]) -> None:
     """Serves on loopback until interrupted. `announce` gets the address, once it can be opened."""
     history.prepare(current())
+    EmbeddedServer.stays_stopped = True
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:

@@ -277,3 +277,16 @@ def test_the_pages_follow_the_systems_light_or_dark(page, console):
     for scheme, background in (("light", "rgb(246, 247, 249)"), ("dark", "rgb(15, 18, 24)")):
         page.emulate_media(color_scheme=scheme)
         expect(page.locator("body")).to_have_css("background-color", background)
+
+
+def test_an_open_tab_leaves_a_stopped_server_stopped_and_comes_back_with_it(tab, console, run):
+    expect.set_options(timeout=30_000)
+    holding("orders", [])
+    tab.goto(console.url("/"))
+    run("server", "stop")
+    expect(tab.locator("#offline")).to_be_visible()
+    refused = tab.request.get(console.url("/runs"))
+    assert (refused.status, "dataflow server start" in refused.text()) == (503, True)
+    assert "is stopped" in run("server", "status").stdout
+    run("server", "start")
+    expect(tab.locator("#offline")).to_be_hidden()
