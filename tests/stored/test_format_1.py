@@ -4,6 +4,7 @@ import json
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from bson import json_util
@@ -107,6 +108,12 @@ def test_the_fixture_has_every_public_node_type():
     }
     own_types = {each["_cls"].split(".")[-2 if "_class" in each["_code"] else -1] for each in stored_nodes()}
     assert own_types == public
+
+
+def test_what_stored_copies_name_stays_in_its_module():
+    """A copy pickles these by their module, which also counts in its fingerprint."""
+    names = (FIXTURES / "names.txt").read_text().split()
+    assert [f"{each.__module__}:{each.__qualname__}" for each in map(resolve_name, names)] == names
 
 
 @pytest.mark.usefixtures("stored")
