@@ -48,9 +48,7 @@ def choose(survey: Survey, node: Document, forced: bool, rebuilt: Collection[Any
             return Choice(INCREMENTAL, "its lineage is kept")
         lineage.confirm(folder_of(survey, node), stamp["files"])
         taken = {each["_id"]: survey.snapshot(each) for each in inputs}
-        changes, snapshots = map(
-            list, zip(*_changes(survey, node, stamp, [taken[each["_id"]] for each in inputs]), strict=True)
-        )
+        changes, snapshots = _changes(survey, node, stamp, [taken[each["_id"]] for each in inputs])
     except NeedsRebuild as reason:
         return Choice(FULL, str(reason))
     return Choice(INCREMENTAL, _counted(changes, snapshots), changes, snapshots)
@@ -75,20 +73,24 @@ def _stamp(survey: Survey, node: Document, forced: bool) -> Document:
     return stamp
 
 
-def _changes(survey: Survey, node: Document, stamp: Document, snapshots: list[Snapshot]) -> list[Any]:
+def _changes(
+    survey: Survey, node: Document, stamp: Document, snapshots: list[Snapshot]
+) -> tuple[list[list[Any]], list[Snapshot]]:
+    """The changed ids of each input, and the snapshots to read them from."""
     state = survey.state(node)
     inputs = list(zip(survey.facts(node).inputs, state["inputs"], stamp["inputs"], snapshots, strict=False))
     rows = sum(max(before, source.rows) for _, _, (_, before), source in inputs if source.own_ids)
     most = min(MOST_ROWS, max(min(FEW_ROWS, rows - 1), int(rows * state["pace"] / (state["pace"] + WRITE_SECONDS))))
-    changes = []
+    changes, sources = [], []
     for (_, name, version), (_, _, recorded), (bookmark, _), source in inputs:
         try:
-            changes.append(
-                ([], source) if bookmark is None and version == recorded else source.changes(bookmark, max(most, 0))
-            )
+            unchanged = bookmark is None and version == recorded
+            ids, source = ([], source) if unchanged else source.changes(bookmark, max(most, 0))
         except NeedsRebuild as reason:
             raise NeedsRebuild(f'its input "{name}" {reason}') from None
-    return changes
+        changes.append(ids)
+        sources.append(source)
+    return changes, sources
 
 
 def _counted(changes: list[list[Any]], snapshots: list[Snapshot]) -> str:

@@ -76,4 +76,5 @@ def _lineage_of_same(
     stamp = stamps.of_rebuild(build, staging, written)
     if isinstance(stamp, str):
         return stamp
-    return stamps.renumbered(stamp, attempt.folder, staging.snapshot(written), dataset.snapshot(), build.ordered)
+    rows = sum(part.rows for part in written)
+    return stamps.renumbered(stamp, rows, attempt.folder, staging.snapshot(written), dataset.snapshot(), build.ordered)

@@ -20,7 +20,7 @@ from dataflow.engine.tokens import NONE, of_ids
 from dataflow.engine.trail import OUTPUTS, REMOVED, TABLES, Trail
 from dataflow.records.batches import cut, rare_collection
 from dataflow.records.values import Record, id_keys
-from dataflow.stores.dataset import Batches, Dataset, NeedsRebuild, Patch, Snapshot
+from dataflow.stores.dataset import TOO_LARGE, Batches, Dataset, NeedsRebuild, Patch, Snapshot
 from dataflow.stores.evaluated import Spooled
 
 _MOST_FILES = 200
@@ -75,7 +75,7 @@ def _prepare(
     files = stamp["files"] + [new.file] * bool(new.file)
     if len(files) > _MOST_FILES or old.worn:
         files = Lineage(folder, files).rewritten()
-    return patch, stamps.after(build, files, next_ids, stamp["rows"] - len(removed) + len(ids), stamp)
+    return patch, stamps.after(build, files, next_ids, stamp)
 
 
 def _refuse_costly(build: Build, sources: Sequence[Snapshot], work: Affected, state: Document) -> None:
@@ -85,8 +85,8 @@ def _refuse_costly(build: Build, sources: Sequence[Snapshot], work: Affected, st
     if redone > FEW_ROWS and cost > rows * state["pace"]:
         raise NeedsRebuild(REACHES_FAR)
     before = sum(rows for _, rows in state["lineage"]["inputs"])
-    if max(len(work.outputs), redone * state["lineage"]["rows"] / max(1, before)) > MOST_ROWS:
-        raise NeedsRebuild("the change is too large for one transaction")
+    if max(len(work.outputs), redone * state["rows"] / max(1, before)) > MOST_ROWS:
+        raise NeedsRebuild(TOO_LARGE)
 
 
 def _refuse_doubtful_types(build: Build, stamp: Document, origins: list[Origin]) -> None:

@@ -39,10 +39,10 @@ def of_rebuild(build: Build, staging: Staging, written: Sequence[Written]) -> Do
             return "its target is a table that numbers its own rows"
         next_ids[trail.position if build.ordered else -1] = first + part.rows
     files = [trail.file for trail in build.trails if trail.file]
-    return after(build, files, next_ids, sum(part.rows for part in written), {"seen": [], "consulted": []})
+    return after(build, files, next_ids, {"seen": [], "consulted": []})
 
 
-def after(build: Build, files: list[Any], next_ids: list[int], rows: int, before: Document) -> Document | str:
+def after(build: Build, files: list[Any], next_ids: list[int], before: Document) -> Document | str:
     if build.target in build.consulted:
         return "its code reads its own target"
     return {
@@ -51,17 +51,16 @@ def after(build: Build, files: list[Any], next_ids: list[int], rows: int, before
         "keyed": not isinstance(build.shape, PerRecord),
         "inputs": [[source.bookmark(), source.rows] for source in build.inputs],
         "next": next_ids,  # made ids that are free: for each input where order is promised, and else the last
-        "rows": rows,
         "seen": sorted({*map(tuple, before["seen"]), *build.seen}),
         "consulted": sorted({*before["consulted"], *build.consulted}),
     }
 
 
-def renumbered(stamp: Document, folder: Path, new: Snapshot, old: Snapshot, ordered: bool) -> Document | str:
+def renumbered(stamp: Document, rows: int, folder: Path, new: Snapshot, old: Snapshot, ordered: bool) -> Document | str:
     """The lineage of a rebuild that was discarded, since the target holds the same records, under other ids."""
     if new.shows_ids:
         return stamp
-    if stamp["rows"] > _MOST_RENUMBERED:
+    if rows > _MOST_RENUMBERED:
         return _UNKEPT
     free: dict[int, list[int]] = {}
     for ids, batch in old.identified():

@@ -59,9 +59,6 @@ class RuntimeDatabase(Database):
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> RuntimeDataset:
         return RuntimeDataset(self, name, (), options["schema"] or {}, dict(options))
 
-    def check_name(self, name: str) -> None:
-        pass
-
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
         return {name: f"runtime/{secrets.token_hex(8)}" for name in names}, memory
 

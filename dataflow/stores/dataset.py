@@ -20,6 +20,7 @@ _NONCE = secrets.token_hex(6)
 UNSEEN = "?"  # ends a version that moved because the history was lost, not because a write was seen
 MISSING = "missing"  # the version of a dataset that does not exist
 NO_STREAM = "is in a store with no change stream"
+TOO_LARGE = "the change is too large for one transaction"
 RESERVED_PREFIX = "dataflow."  # of the catalog's collections, and of staging datasets
 
 
@@ -208,8 +209,7 @@ class Database(ABC):
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> Dataset:
         """`options` are those of the data node, its `schema` among them. No I/O."""
 
-    @abstractmethod
-    def check_name(self, name: str) -> None:
+    def check_name(self, name: str) -> None:  # noqa: B027 (a store without a server takes any)
         """Raises UsageError unless this database's name and the dataset's `name` are valid. No I/O."""
 
     @abstractmethod

@@ -40,9 +40,6 @@ class SimpleStore(Database):
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> SimpleDataset:
         return SimpleDataset(self, name, tuple(indexes), options.get("schema") or {})
 
-    def check_name(self, name: str) -> None:
-        pass
-
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
         return {name: f"{SimpleDataset(self, name).identity()}/" for name in names}, memory
 

@@ -31,9 +31,6 @@ class Files(Database):
         reading = {option: options.get(option) for option in _READING}
         return FileDataset(self, name, (), options["schema"] or {}, options["path"], options["path_key"], reading)
 
-    def check_name(self, name: str) -> None:
-        pass
-
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
         parts = {name: name.rpartition("#") for name in names}
         return {name: f"{identity_of(matches(path).items())}/{mark}" for name, (path, _, mark) in parts.items()}, memory

@@ -12,7 +12,7 @@ from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
 from dataflow.records.values import Record, id_keys
-from dataflow.stores.dataset import UNSEEN, Dataset, NeedsRebuild, Patch, Patched
+from dataflow.stores.dataset import TOO_LARGE, UNSEEN, Dataset, NeedsRebuild, Patch, Patched
 from dataflow.stores.mongodb import codec, picking, spans
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.cursors import raw_batches
@@ -20,7 +20,7 @@ from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
 from dataflow.stores.mongodb.transactions import transact
 
-_TOO_LARGE = (257, 334, 388)  # for the oplog, or for the server's cache
+_TOO_LARGE_CODES = (257, 334, 388)  # for the oplog, or for the server's cache
 _AT_ONCE = 10_000
 
 
@@ -65,8 +65,8 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
     try:
         session, time = transact(db, name, token, write)
     except OperationFailure as error:
-        if error.code in _TOO_LARGE:
-            raise NeedsRebuild("the change is too large for one transaction") from None
+        if error.code in _TOO_LARGE_CODES:
+            raise NeedsRebuild(TOO_LARGE) from None
         raise
     try:  # another program's write just before this one would be hidden by its mark
         spans.changes(
