@@ -20,6 +20,10 @@ def full_name(node: Document) -> str:
     return f"{node['db_name']}.{node['name']}" if node["_kind"] == DATA else node["name"]
 
 
+def options_of(node: Document) -> Document:
+    return {name: value for name, value in node.items() if not name.startswith("_")}
+
+
 def subject(node: Document) -> str:
     """How a message names the node: `join "enriched"`."""
     return f'{node["_type"].removesuffix("Node").lower() or "node"} "{node["name"]}"'
@@ -81,6 +85,11 @@ def referenced(catalog: Catalog, reference: ObjectId | str) -> Document:
 def producer(catalog: Catalog, data_id: ObjectId) -> Document | None:
     """The compute node whose target this is. `_writes` is unique, so there is one at most."""
     return catalog.nodes.find_one({"_writes": data_id})
+
+
+def sole_writer(catalog: Catalog, data: Document) -> Document | None:
+    """The producer, unless the data node knows its records by a key, and so accepts other writers."""
+    return None if "_keys" in data else producer(catalog, data["_id"])
 
 
 def data_of(catalog: Catalog, node: Document) -> Document:

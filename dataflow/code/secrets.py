@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from dataflow import settings
 
+SHORTEST_SECRET = 8  # a shorter one could be an ordinary word
 _SECRET_NAME = re.compile(r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|TOKEN(_|$)|(^|_)(PASS|AUTH)(_|$)|_PWD$")
 _KEY_NAME = re.compile(r"(^|_)KEY(_|$)")
 _SURE_KEY_NAME = re.compile(r"(API|ACCESS|PRIVATE|SIGNING|ENCRYPTION|LICENSE)_KEY")
@@ -18,13 +19,13 @@ _PLAIN_WORD = re.compile(r"[a-z_]{,15}|[A-Z_]{,15}|[A-Z][a-z]{,14}|[\d.]{,11}|.{
 _TRIVIAL = re.compile(r"(?i).{,3}|[\d.]{,5}|true|false|none|null|disabled|enabled|required")
 
 
-def known_secrets() -> dict[str, str]:
+def known_secrets(shortest: int = 0) -> dict[str, str]:
     """Each secret value, with words for where it comes from."""
     found = dict.fromkeys(settings.project().secrets(), "a secret from dataflow's settings")
     for name, value in os.environ.items():
         if secret := _secret_in(name, value):
             found |= dict.fromkeys((secret, unquote(secret)), f"the secret in the environment variable {name}")
-    return {value: where for value, where in found.items() if not _TRIVIAL.fullmatch(value)}
+    return {value: where for value, where in found.items() if len(value) >= shortest and not _TRIVIAL.fullmatch(value)}
 
 
 def leak(pickled: bytes, secrets: dict[str, str]) -> str | None:

@@ -36,10 +36,10 @@ def run(
     wanted: Sequence[Document],
     build_shape: Callable[[Recipe, Loader], Shape],
     *,
-    force: bool,
-    only: bool,
-    adopt: bool,
-    jobs: int | None,
+    force: bool = False,
+    only: bool = False,
+    adopt: bool = False,
+    jobs: int | None = None,
     cluster: str | None = None,
 ) -> Run:
     """Brings `wanted` up to date. Raises ComputeError once all that could run has, if a node failed."""

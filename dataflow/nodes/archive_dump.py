@@ -13,7 +13,7 @@ from dataflow.catalog import bindings, reads, writes
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import subject
-from dataflow.code.secrets import known_secrets, leak
+from dataflow.code.secrets import SHORTEST_SECRET, known_secrets, leak
 from dataflow.engine.binding import every_file
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError, about
@@ -21,7 +21,6 @@ from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_line, is
 from dataflow.nodes.computing import opened
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
-from dataflow.nodes.saving import SHORTEST_SECRET
 from dataflow.stores.dataset import Snapshot
 from dataflow.stores.files.matches import matches, root_of
 from dataflow.stores.files.snapshot import FileSnapshot
@@ -97,6 +96,5 @@ def _dump_files(archive: zipfile.ZipFile, at: int, node: Document, paths: list[s
 
 def _refuse_secrets(entry: Document) -> None:
     """A value may have become a secret since the node was defined, and `state` holds whatever the code put there."""
-    secrets = {value: where for value, where in known_secrets().items() if len(value) >= SHORTEST_SECRET}
-    if where := leak(pickle.dumps(entry), secrets):
+    if where := leak(pickle.dumps(entry), known_secrets(SHORTEST_SECRET)):
         raise UsageError(f"its options, code or `state` hold {where}. Read that with dataflow.secret() instead.")

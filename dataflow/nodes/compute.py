@@ -14,14 +14,13 @@ from mongoengine import IntField, StringField
 from dataflow import settings
 from dataflow.catalog import definitions, reads
 from dataflow.catalog.catalog import Catalog, Document, current
-from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import COMPUTE, DATA
 from dataflow.checks import Check
 from dataflow.code.loader import Loader
 from dataflow.engine import step
 from dataflow.engine.attempt import saved_memory
 from dataflow.engine.build import Build
-from dataflow.engine.graph import Graph, accumulates, state_key
+from dataflow.engine.graph import state_key
 from dataflow.engine.params import Param
 from dataflow.engine.per_key import by_function
 from dataflow.engine.per_record import each
@@ -35,6 +34,7 @@ from dataflow.nodes.checks import ChecksField
 from dataflow.nodes.computing import Computable, Params, document_of, opened, opened_for, shape_of
 from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
 from dataflow.nodes.fields import Seconds, SecondsField, ValueField
+from dataflow.nodes.links import refuse_cycle, refuse_target
 from dataflow.nodes.node import Node, Reference, from_document
 from dataflow.nodes.params import ParamsField, in_this_run
 from dataflow.nodes.reading import Readable
@@ -159,22 +159,10 @@ class ComputeNode(Readable, Computable, Node):
         links: Document = {"dependency_ids": [dependency["_id"] for dependency in dependencies]}
         target = self._target(catalog)
         links |= {"data_node_id": target, "_writes": target} if target else {"data_node_id": None}
-        if target and (other := definitions.producer(catalog, target)) and other["name"] != (old or new)["name"]:
-            raise UsageError(f'its target is already written by "{other["name"]}". Give each node its own target.')
-        self._refuse_target(catalog, old, new | links)
+        refuse_target(catalog, old, new | links)
         links |= ChecksField.linked(catalog, self.checks, new | links)
-        _refuse_cycle(catalog, old, new | links)
+        refuse_cycle(catalog, old, new | links)
         return links
-
-    def _refuse_target(self, catalog: Catalog, old: Document | None, new: Document) -> None:
-        target = catalog.nodes.find_one({"_id": new["data_node_id"]})
-        if new["data_node_id"] is None and (new["write"] == "append" or new["checks"]):
-            raise UsageError("with no target it has nothing to append to or to check. Give it a `data_node_id`.")
-        if target and (problem := from_document(target)._unwritable(new.get("_writes_as", new["write"]))):
-            raise UsageError(f'"{target["name"]}" cannot be its target: {problem}')
-        was_appending = old and old["write"] == "append" and old["data_node_id"] == new["data_node_id"]
-        if was_appending and target and not accumulates(new, target) and not open_dataset(catalog, target).is_empty():
-            raise UsageError('replacing would lose what it has appended. Keep write="append", or clear its target.')
 
     def _code_objects(self) -> dict[str, Any]:
         return super()._code_objects() | ChecksField.functions(self.checks)
@@ -198,10 +186,7 @@ class ComputeNode(Readable, Computable, Node):
 
     def _committing(self, catalog: Catalog, old: Document | None, new: Document) -> None:
         if new["data_node_id"] == OWN_TARGET:
-            target = DataNode._from_options({"name": self.name})
-            target._document = {"_defined_in": None}  # any file may go on to give it indexes or a schema
-            target._store(redefine=True, replace=False)
-            new["data_node_id"] = new["_writes"] = target.id
+            new["data_node_id"] = new["_writes"] = DataNode._implied({"name": self.name}).id
 
 
 class RecordNode(ComputeNode):
@@ -246,13 +231,3 @@ def _as_compute_error() -> Iterator[None]:
     except Failure as failure:
         message = f"{failure.message}\n{failure.traceback}".rstrip()
         raise ComputeError(message, None, failure.traceback, failure.record) from None
-
-
-def _refuse_cycle(catalog: Catalog, old: Document | None, new: Document) -> None:
-    if old and all(old[link] == new[link] for link in ("_needs", "data_node_id")):
-        return
-    itself = [new["_id"], new["data_node_id"] or new["_id"]]
-    # A node that nothing reads is on no cycle, which spares a long script from loading the graph at each node.
-    if set(itself) & set(new["_needs"]) or catalog.nodes.find_one({"_needs": {"$in": itself}}, ["_id"]):
-        others = catalog.nodes.find({"_id": {"$ne": new["_id"]}}, {"_code": 0})
-        Graph([*others, new]).with_ancestors([new])

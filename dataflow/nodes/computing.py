@@ -103,8 +103,7 @@ def _given(references: Sequence[Any], params: Params) -> dict[str, Any]:
         for name, text in node._document.get("_given", {}).items():
             if as_text(given.setdefault(name, text)) != text:
                 raise UsageError(f'one call takes one value or range for "{name}". Compute the nodes one by one.')
-    if given:  # history keeps the values, so none may be a secret
-        saving.as_stored({"params": [value for value in given.values() if isinstance(value, str)]})
+    saving.check_params(given)
     return given
 
 

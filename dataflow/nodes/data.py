@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from mongoengine import StringField
 
@@ -71,7 +71,7 @@ class DataNode(Readable, Computable, Node):
             if isinstance(records, str | os.PathLike):
                 raise DataError(f"`add` takes records, not {show(records)}. For a file's records, use import_file.")
             catalog, node = self._to_write()
-            if "_keys" not in node and (producer := definitions.producer(catalog, node["_id"])):
+            if producer := definitions.sole_writer(catalog, node):
                 raise UsageError(
                     f'it is the target of "{producer["name"]}", whose next run would replace these records. '
                     "Add them to one of that node's inputs."
@@ -102,6 +102,14 @@ class DataNode(Readable, Computable, Node):
         if self.db_backend in SQL_BACKENDS and "." in self.name and not self.dataset_name:
             raise UsageError('a dot would be read as "schema.table". Give the table\'s name as `dataset_name`.')
         database_type(self.db_backend)("", self.db_name).check_name(self.dataset_name or self.name)
+
+    @classmethod
+    def _implied(cls, identity: Document, defined_in: str | None = None) -> Self:
+        """Saves a node that only its use asks for. It belongs to no file, so any may give it indexes or a schema."""
+        node = cls._from_options(identity)
+        node._document = {"_defined_in": defined_in}
+        node._store(redefine=True, replace=False)
+        return node
 
     def _database_name(self) -> str:
         return self.db_name or database_in_url(self.db_backend, self.connection) or DEFAULT_DATABASE

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from dataflow import settings
 from dataflow.catalog import definitions, writes
 from dataflow.catalog.catalog import Catalog, Document
-from dataflow.catalog.definitions import DATA, subject
+from dataflow.catalog.definitions import DATA, options_of, subject
+from dataflow.code.secrets import SHORTEST_SECRET
 from dataflow.errors import DataError, UsageError
 from dataflow.records.values import show
 from dataflow.stores.mongodb import codec
 
-SHORTEST_SECRET = 8  # a shorter one could be an ordinary word
 log = logging.getLogger("dataflow")
 
 
 def as_stored(node: Document) -> Document:
     """The document as the catalog will give it back, so that it compares equal to itself after a reload."""
-    options = _options(node)
+    options = options_of(node)
     secrets = [secret for secret in settings.project().secrets() if len(secret) >= SHORTEST_SECRET]
     for name, value in options.items():
         if any(repr(secret)[1:-1] in repr(value) for secret in secrets):
@@ -35,8 +36,14 @@ def as_stored(node: Document) -> Document:
         raise
 
 
+def check_params(given: Mapping[str, Any]) -> None:
+    """The history and the queue keep these values, so none may be a secret."""
+    if given:
+        as_stored({"params": [value for value in given.values() if isinstance(value, str)]})
+
+
 def changes(old: Document, new: Document) -> list[str]:
-    before, after = _options(old), _options(new)
+    before, after = options_of(old), options_of(new)
     found = [
         name if name.endswith(("_id", "_ids")) else f"{name} from {show(before.get(name))} to {show(after.get(name))}"
         for name in before | after
@@ -87,7 +94,3 @@ def delete(catalog: Catalog, node: Document, drop_data: bool) -> None:
     catalog.nodes.delete_one({"_id": node["_id"]})
     catalog.collection("states").delete_one({"_id": node["_id"]})
     log.info("%s: deleted", subject(node))
-
-
-def _options(node: Document) -> dict[str, Any]:
-    return {name: value for name, value in node.items() if not name.startswith("_")}

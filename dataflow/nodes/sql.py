@@ -35,7 +35,7 @@ class SqlQueryNode(ComputeNode):
     _methods = ()
 
     def _sql(self, engine: str) -> str:
-        from dataflow.nodes.sql_params import with_values
+        from dataflow.engine.sql.params import with_values
 
         return with_values(self.query, engine, self._values)
 

@@ -8,7 +8,7 @@ from flask import g, request
 
 from dataflow.catalog import history
 from dataflow.catalog.catalog import Document
-from dataflow.catalog.definitions import COMPUTE
+from dataflow.catalog.definitions import COMPUTE, options_of
 from dataflow.engine.graph import Graph
 from dataflow.engine.results import BLOCKED, FAILED
 from dataflow.nodes.lookup import find
@@ -65,8 +65,8 @@ def node() -> str:
 
 
 def _options(node: Document) -> Document:
-    shown = {name: value for name, value in node.items() if name[0] != "_" and name not in _SHOWN_ELSEWHERE}
-    return {name: value for name, value in shown.items() if value not in (None, [], {})}
+    options = options_of(node).items()
+    return {name: value for name, value in options if name not in _SHOWN_ELSEWHERE and value not in (None, [], {})}
 
 
 def _code(node: Document) -> list[tuple[str, str]]:

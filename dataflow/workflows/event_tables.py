@@ -87,7 +87,7 @@ class Tables:
     def _node(self, catalog: Catalog, table: str) -> Document:
         identity = {"name": table, "db_name": self._db_name}
         if found := catalog.nodes.find_one({**identity, "_kind": DATA}):
-            if producer := definitions.producer(catalog, found["_id"]) if "_keys" not in found else None:
+            if producer := definitions.sole_writer(catalog, found):
                 raise UsageError(f'it is the target of "{producer["name"]}". Post to a table of its own.')
             return from_document(found)._to_write()[1]
         if not self._create:
@@ -95,7 +95,4 @@ class Tables:
                 f'there is no data node "{self._db_name}.{table}" in {catalog.label}. '
                 "Create it, or pass auto_create_table=True."
             )
-        node = DataNode._from_options(identity)
-        node._document = {"_defined_in": None}  # any file may go on to give it indexes or a schema
-        node._store(redefine=True, replace=False)
-        return node._document
+        return DataNode._implied(identity)._document

@@ -52,7 +52,7 @@ def job_for(node: Any, params: Mapping[str, str] | None = None) -> Document:
     if producer is None:
         raise UsageError(f'nothing computes "{found["name"]}", so there is nothing to run. Name a node that reads it.')
     if params is not None:
-        saving.as_stored({"params": list(params.values())})  # refuses a secret
+        saving.check_params(params)
         backfill.bind_all(Graph.load(catalog), [producer], params, only=False)
     return {"name": producer["name"], "node": producer["_id"], "params": dict(params or {})}
 

@@ -84,8 +84,7 @@ def _run(entry: Document) -> Run:
 
         def run(bound: Bound) -> Run:
             with _overlapping(catalog, bound.wanted[0]) as own:
-                its = Graph([*bound.graph.nodes.values(), own])
-                return runner.run(catalog, its, [own], shape_of, force=False, only=False, adopt=False, jobs=None)
+                return runner.run(catalog, Graph([*bound.graph.nodes.values(), own]), [own], shape_of)
 
         return backfill.run_all(catalog, backfill.bind_all(graph, wanted, job["params"], False), False, run)
 

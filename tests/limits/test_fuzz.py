@@ -18,7 +18,7 @@ from dataflow import DataflowError, DataNode, FileNode, Param
 from dataflow.engine import placeholders
 from dataflow.engine.sql import analysis, field_map
 from dataflow.engine.sql.keywords import with_names_quoted
-from dataflow.nodes.sql_params import with_values
+from dataflow.engine.sql.params import with_values
 from dataflow.nodes.times import TimeReader
 from dataflow.records import paths, where
 from dataflow.stores.evaluated import Spooled

@@ -12,7 +12,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from dataflow.engine.sql.keywords import with_names_quoted
-from dataflow.engine.sql.text import TOO_DEEP, edited, statements_of, tokens_of
+from dataflow.engine.sql.text import DIALECTS, TOO_DEEP, edited, fault_of, statements_of, tokens_of
 from dataflow.errors import UsageError
 
 _CLOCK = re.compile(
@@ -23,7 +23,6 @@ _SERVER_CLOCK = re.compile(  # in the query as written. PostgreSQL reads 'now' a
     r"(?i)\b(?:(?:(?:clock|statement)_timestamp|timeofday|sysdate|curdate|curtime)\s*\(|unix_timestamp\s*\(\s*\)"
     r"|utc_(?:date|time|timestamp)\b)|'(?:now|today|tomorrow|yesterday)'"
 )
-_DIALECTS = {"duckdb": "duckdb", "postgresql": "postgres", "mysql": "mysql"}
 _NOT_COLUMNS = (exp.Table, exp.TableAlias, exp.Alias)
 _GENERATORS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
 _UNPACKS = re.compile("json|regexp_|string_to_table|generate_subscripts|xmltable")
@@ -70,7 +69,7 @@ def analyse(query: str, engine: str = "duckdb") -> Analysis:
 
 def _analysed(query: str, engine: str) -> Analysis:
     query = with_names_quoted(query) if engine == "duckdb" else query
-    tree = _parse(query, _DIALECTS[engine])
+    tree = _parse(query, DIALECTS[engine])
     mentions = set()
     tables: dict[tuple[str, str], Table] = {}
     columns: list[tuple[Table | None, str]] = []
@@ -106,7 +105,7 @@ def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
     """The query as written, with one of `sources` in the place of each of its tables, ready to put in brackets."""
     query = with_names_quoted(query) if engine == "duckdb" else query
     analysis = analyse(query, engine)
-    tokens = tokens_of(query, _DIALECTS[engine])
+    tokens = tokens_of(query, DIALECTS[engine])
     text = query[: max(token.end for token in tokens if token.token_type.name != "SEMICOLON") + 1]
     source_of = dict(zip(analysis.tables, sources, strict=True))
     edits = ((start, stop, f" {source_of[table]}{alias}") for start, stop, table, alias in analysis.mentions)
@@ -122,17 +121,15 @@ def _parse(query: str, dialect: str) -> exp.Query:
     try:
         statements = statements_of(query, dialect)
     except ParseError as error:
-        [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
-        cause = str(first["description"]).split(" but got <")[0]
-        cause = "a word before it is misspelt, or one is missing" if "<class" in cause else cause
-        raise UsageError(f'the SQL is wrong near "{first["highlight"]}" on line {first["line"]}: {cause}.') from None
+        line, near, cause = fault_of(error)
+        raise UsageError(f'the SQL is wrong near "{near}" on line {line}: {cause}.') from None
     if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(exp.Into, exp.DML):
         raise UsageError("the SQL must be one SELECT.")
     return statements[0]
 
 
 def _check_generator(source: exp.Table, engine: str) -> None:
-    function = source.this.sql(_DIALECTS[engine]).partition("(")[0].lower()
+    function = source.this.sql(DIALECTS[engine]).partition("(")[0].lower()
     if (
         isinstance(source.this, exp.Func)
         and function not in _GENERATORS

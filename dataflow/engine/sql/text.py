@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token
 
 from dataflow.errors import UsageError
 
+DIALECTS = {"duckdb": "duckdb", "postgresql": "postgres", "mysql": "mysql"}  # sqlglot's name for each engine's
 MAX_CHARACTERS = 1_000_000
 MAX_UNIONS = 1000  # as deep as DuckDB goes
 TOO_DEEP = "the SQL is nested too deeply. Move its inner parts into a WITH clause."
@@ -35,6 +36,14 @@ def statements_of(query: str, dialect: str) -> list[exp.Expression]:
     if sum(token.token_type.name in ("UNION", "EXCEPT", "INTERSECT") for token in tokens) > MAX_UNIONS:
         raise UsageError(f"the SQL has more than {MAX_UNIONS:,} UNIONs. Put the rows in a node, or use a MergeNode.")
     return [tree for tree in trees if isinstance(tree, exp.Expression) and not isinstance(tree, exp.Semicolon)]
+
+
+def fault_of(error: ParseError) -> tuple[int, str, str]:
+    """The line of the first fault, the text near it, and its cause."""
+    [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
+    cause = str(first["description"]).split(" but got <")[0]
+    cause = "a word before it is misspelt, or one is missing" if "<class" in cause else cause
+    return first["line"], first["highlight"], cause
 
 
 def check_length(query: str) -> None:

@@ -11,9 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dataflow import settings
-from dataflow.code.secrets import known_secrets
+from dataflow.code.secrets import SHORTEST_SECRET, known_secrets
 from dataflow.errors import UsageError
-from dataflow.nodes.saving import SHORTEST_SECRET
 
 MOST_BYTES = 10_000_000  # the archive is one document in the catalog
 MOST_FILES = 5000
@@ -27,7 +26,7 @@ log = logging.getLogger("dataflow")
 
 
 def pack(folder: Path) -> bytes:
-    secrets = {os.fsencode(value): where for value, where in known_secrets().items() if len(value) >= SHORTEST_SECRET}
+    secrets = {os.fsencode(value): where for value, where in known_secrets(SHORTEST_SECRET).items()}
     packed, size = io.BytesIO(), 0
     try:
         with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:

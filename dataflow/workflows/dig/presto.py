@@ -12,7 +12,7 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
 from dataflow.engine.sql.analysis import analyse
-from dataflow.engine.sql.text import MAX_CHARACTERS, TOO_DEEP, statements_of, tokens_of
+from dataflow.engine.sql.text import MAX_CHARACTERS, TOO_DEEP, fault_of, statements_of, tokens_of
 from dataflow.errors import UsageError
 from dataflow.workflows.dig.files import Text
 from dataflow.workflows.dig.td_functions import Functions
@@ -32,10 +32,9 @@ def translate(template: Text, variables: Variables, session_time: datetime) -> s
                 raise UsageError("the SQL must be one SELECT. To store its result, give create_table or insert_into.")
             query = _rewritten(statements[0], sql, Functions(session_time))
         except ParseError as error:
-            [first, *_] = error.errors or [{"description": error, "line": 1, "highlight": ""}]
-            cause = str(first["description"]).split(" but got <")[0]
-            with Text.of("", template.file, template.line + first["line"] - 1).blamed():
-                raise UsageError(f'the SQL is wrong near "{first["highlight"]}": {cause}.') from None
+            line, near, cause = fault_of(error)
+            with Text.of("", template.file, template.line + line - 1).blamed():
+                raise UsageError(f'the SQL is wrong near "{near}": {cause}.') from None
         except RecursionError:
             raise UsageError(TOO_DEEP) from None
         except SqlglotError as error:

@@ -42,7 +42,7 @@ def push(folder: Path, name: str | None = None, params: Mapping[str, str] = {}) 
             f'the project "{project}" was pushed from {old["folder"]}. '
             f"Choose another name with --project, or replace it with --project {project}."
         )
-    saving.as_stored({"params": list(params.values())})  # refuses a secret
+    saving.check_params(params)
     archive = packing.pack(folder)
     with TemporaryDirectory() as copy:  # what is checked is what will run
         packing.unpack(archive, Path(copy))

@@ -55,7 +55,7 @@ def run(
     Workflows of one name share their sessions only if they have the same `origin`.
     """
     with settings.pinned(settings.project()):
-        saving.as_stored({"params": list(params.values())})  # refuses a secret
+        saving.check_params(params)
         tasks, catalog = workflow.tasks(session_time, params, settings.secret), current()
         identity = f"{origin} {workflow.label}"
         with leases.hold(catalog, derived_id(ObjectId(bytes(12)), identity), workflow.label):
@@ -133,9 +133,7 @@ class _Attempts:
 
         catalog, failure, wanted = current(), None, list(nodes.values())
         try:
-            run = runner.run(
-                catalog, Graph(wanted), wanted, shape, force=False, only=False, adopt=False, jobs=self._jobs
-            )
+            run = runner.run(catalog, Graph(wanted), wanted, shape, jobs=self._jobs)
         except ComputeError as raised:
             run, failure = raised.run, raised
         finally:

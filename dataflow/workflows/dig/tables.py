@@ -23,12 +23,8 @@ class Tables:
 
     def create(self, name: str) -> DataNode:
         """The table, made if need be. One that exists keeps its store and its options."""
-        if not (table := self._find(name)):
-            table = DataNode._from_options(self._identity(name))
-            table._document = {"_defined_in": f"the workflow {self._workflow}"}
-            table.save()
-        catalog, stored = table._to_write()
-        if "_keys" not in stored and (producer := definitions.producer(catalog, table.id)):
+        table = self._find(name) or DataNode._implied(self._identity(name), f"the workflow {self._workflow}")
+        if producer := definitions.sole_writer(*table._to_write()):
             raise UsageError(f'"{name}" is the target of "{producer["name"]}". Write to another table.')
         return table
 

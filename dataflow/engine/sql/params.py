@@ -13,7 +13,7 @@ from typing import Any
 from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
 
-from dataflow.engine.sql.text import edited, tokens_of
+from dataflow.engine.sql.text import DIALECTS, edited, tokens_of
 from dataflow.errors import UsageError, did_you_mean
 
 _USE = re.compile(r"""(?<![\w'"`\])]):([A-Za-z_]\w*)""")
@@ -22,7 +22,7 @@ _TYPES = {int: "BIGINT", float: "DOUBLE PRECISION", date: "DATE", datetime: "TIM
 
 
 def with_values(query: str, engine: str, values: Mapping[str, Any]) -> str:
-    dialect = "postgres" if engine == "postgresql" else engine
+    dialect = DIALECTS[engine]
     return edited(query, ((*use.span(), _literal(values[use[1]], dialect)) for use in _uses(query, dialect, values)))
 
 
