@@ -164,6 +164,7 @@ def test_posting_outlasts_a_crash_of_the_server():
 
 
 def test_what_an_outage_keeps_from_a_closing_logger_is_stored_once_by_the_next(home):
+    others = set(home.glob("unsent/*/*"))  # that earlier tests left, for other databases
     events = EventLogger("app", timeout=0.3, flush_interval=NEVER)
     post_all(events, range(5))
     with stalled(), pytest.raises(ServerError, match="5 events are kept in"):
@@ -172,7 +173,7 @@ def test_what_an_outage_keeps_from_a_closing_logger_is_stored_once_by_the_next(h
     for later in [EventLogger("app"), EventLogger("app")]:
         later.close()
     assert stored() == list(range(5))
-    assert not list(home.glob("unsent/*/*"))
+    assert set(home.glob("unsent/*/*")) <= others
 
 
 def test_a_program_that_ends_in_an_outage_says_so_and_loses_nothing():
