@@ -46,7 +46,7 @@ class Project:
         """The setting `DATAFLOW_<name>`, or None."""
         if name == "URL" and self.url:
             return self.url
-        return os.environ.get(f"DATAFLOW_{_normal(name)}") or self._from_file().get(_normal(name))
+        return os.environ.get(f"DATAFLOW_{_normal(name)}") or self.in_file().get(_normal(name))
 
     def path(self, name: str) -> Path | None:
         """A setting that is a path. One from the file is relative to the file."""
@@ -58,7 +58,7 @@ class Project:
 
     def secrets(self) -> set[str]:
         """Every secret, and every password in a URL, that the settings hold."""
-        settings = [*self._from_file().items(), ("URL", self.url or "")]
+        settings = [*self.in_file().items(), ("URL", self.url or "")]
         settings += [(key[9:], value) for key, value in os.environ.items() if key.startswith("DATAFLOW_")]
         found = {value for name, value in settings if name.startswith("SECRET_")}
         for _, value in settings:
@@ -66,7 +66,8 @@ class Project:
                 found |= {match[1], unquote(match[1])}
         return found - {""}
 
-    def _from_file(self) -> dict[str, str]:
+    def in_file(self) -> dict[str, str]:
+        """The file's settings, each by the name that follows `DATAFLOW_` in the environment."""
         try:
             return _flatten(tomllib.loads(self.file.read_text("utf-8-sig")))
         except FileNotFoundError:

@@ -85,7 +85,7 @@ class Surroundings(NamedTuple):
             package = "copy" not in code and not code["file"] and code["module"].partition(".")[0]
             if package and package not in (*sys.stdlib_module_names, *VERSIONS):
                 packages[package] = digest_of(package)
-        given = {_PREFIX + name: value for name, value in recipe.project._from_file().items()}
+        given = {_PREFIX + name: value for name, value in recipe.project.in_file().items()}
         given |= {name: value for name, value in os.environ.items() if name.startswith(_PREFIX) and value}
         data = [(node, open_dataset(recipe.catalog, node).exists()) for node in recipe.data]
         return cls(recipe, given, files, roots, packages, data)
