@@ -19,10 +19,12 @@ _next_token = re.compile(r"[^ \t\r\n]").search
 _LONGEST_TOKEN = 16  # an error this near the end of the buffer may be only a token cut in two
 
 
-def read(source: Source, encoding: str | None = None) -> Iterator[Record]:
-    """The objects of the file, however they are spread over lines."""
+def read(source: Source, encoding: str | None = None, may_be_empty: bool = True) -> Iterator[Record]:
+    """The objects of the file, however they are spread over lines. No text at all is JSON Lines, but not JSON."""
     with closing(text.blocks(source, encoding)) as blocks:
         scanner = _Scanner(blocks)
+        if not may_be_empty and not scanner.peek():
+            raise DataError("it is empty, which is no JSON. Fetch it again, or write [] for no records.")
         if not scanner.skip("["):
             while scanner.peek():
                 yield scanner.record()
