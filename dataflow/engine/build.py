@@ -25,7 +25,7 @@ from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_wor
 from dataflow.engine.trail import Trail
 from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
-from dataflow.stores.dataset import NeedsRebuild, Snapshot, Staging, Written
+from dataflow.stores.dataset import TOO_LARGE, NeedsRebuild, Snapshot, Staging, Written
 
 SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
 _COLD = 3  # times as much, if they must start first
@@ -137,7 +137,7 @@ class Build:
 
         found = self._carry_out(work, sum(source.rows for source in sources), partial(Trail, True, None, keys))
         if None in found or sum(len(records) for records, _ in found) > most:
-            raise NeedsRebuild("the change is too large for one transaction")
+            raise NeedsRebuild(TOO_LARGE)
         return [each for records, _ in found for each in records], [each for _, origins in found for each in origins]
 
     def check(self, output: Output) -> None:

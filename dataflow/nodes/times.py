@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -23,7 +23,7 @@ class TimeReader:
     def __init__(self, pattern: str | None, timezone: str | None) -> None:
         if pattern not in (None, _EPOCH_SECONDS):
             _check_pattern(str(pattern))
-        self._pattern, self._zone = pattern, UTC if timezone is None else _zone(timezone)
+        self._pattern, self._zone = pattern, UTC if timezone is None else zone(timezone)
 
     def read(self, value: Any) -> datetime | None:
         """The time in UTC; None for blank text. The text of a DataError completes "this value, which ..."."""
@@ -91,9 +91,9 @@ def _check_pattern(pattern: str) -> None:
         raise UsageError(f'the `format` "{pattern}" must have a year (%Y), and %p beside any %I.')
 
 
-def _zone(name: str) -> tzinfo:
+def zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         hint = did_you_mean(name, available_timezones()) or ' Give a name such as "Europe/Paris".'
-        raise UsageError(f'there is no `timezone` "{name}".{hint}') from None
+        raise UsageError(f'"{name}" is not a time zone.{hint}') from None

@@ -85,6 +85,7 @@ class Snapshot(ABC):
     size: int
     shows_ids: bool
     own_ids = False  # whether `traced` gives each record an id of its own
+    splits_freely = True  # whether `split` needs no copy of the records
     reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 
     @abstractmethod

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
 from dataflow import settings
-from dataflow.errors import UsageError, did_you_mean
+from dataflow.errors import UsageError
+from dataflow.nodes.times import zone as zone
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -34,14 +34,6 @@ def parse_time(text: str, local: tzinfo) -> datetime:
         return time.replace(tzinfo=time.tzinfo or local).astimezone(UTC)
     except (ValueError, OverflowError):
         raise UsageError(f'"{text}" is not a time. Write it as 2016-05-02 or 2016-05-02T07:00:00+09:00.') from None
-
-
-def zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        hint = did_you_mean(name, available_timezones()) or ' Write it as "Asia/Tokyo" or "UTC".'
-        raise UsageError(f'"{name}" is not a time zone.{hint}') from None
 
 
 @dataclass(frozen=True)

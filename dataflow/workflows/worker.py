@@ -100,6 +100,8 @@ def _overlapping(catalog: Catalog, node: Document) -> Iterator[Document]:
     try:
         yield own
     finally:
-        if outcome := states.find_one_and_delete({"_id": own["_id"]}, {"_id": 0, "lease": 0, "revision": 0}):
+        outcome = states.find_one({"_id": own["_id"]}, {"_id": 0, "lease": 0, "revision": 0})
+        states.delete_one({"_id": own["_id"]})
+        if outcome:
             outcome |= {"producer": node["_id"]} if "producer" in outcome else {}
             states.update_one({"_id": node["_id"]}, {"$set": outcome, "$inc": {"revision": 1}}, upsert=True)

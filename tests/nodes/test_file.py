@@ -213,7 +213,7 @@ def test_an_opaque_file_is_versioned_and_gives_its_path(run):
     assert "picture.png" in run("show", "source").stdout
 
 
-@pytest.mark.parametrize("name", ["in.csv", "in.tsv", "in.jsonl.gz"])
+@pytest.mark.parametrize("name", ["in.csv", "in.tsv", "in.json", "in.jsonl.gz"])
 def test_a_source_of_no_bytes_is_an_error_and_its_descendants_keep_their_records(name):
     node = DataNode.create("records")
     node.add([{"id": 1}])

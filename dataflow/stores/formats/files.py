@@ -36,7 +36,7 @@ class Format(NamedTuple):
 FORMATS = {
     ".csv": Format(partial(csv_reader.read, ","), partial(csv_writer.write, ","), csv_options.NAMES),
     ".tsv": Format(partial(csv_reader.read, "\t"), partial(csv_writer.write, "\t"), csv_options.NAMES),
-    ".json": Format(json_files.read, json_files.write_array, ["encoding"]),
+    ".json": Format(partial(json_files.read, may_be_empty=False), json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate, by_columns=True),
