@@ -45,11 +45,11 @@ class _Sql:
 
     def read(self, name: str, fields: Sequence[str] = (), status: str | None = None, ids: bool = False) -> Any:
         self.readers.reverse()  # a join has two reads open
-        cursor = self._cursor(self.readers[0], name)
+        cursor = self._cursor(connection := self.readers[0], name)
         cursor.execute(f"SELECT {', '.join(fields) or '*'} FROM {name}" + f" WHERE status = '{status}'" * bool(status))
         yield from chain.from_iterable(iter(lambda: cursor.fetchmany(_BATCH) or [], []))
         cursor.close()
-        cursor.connection.commit()
+        connection.commit()
 
     def write(self, name: str, records: Iterable[Record]) -> None:
         records = iter(records)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+import pickle
 import tempfile
 import threading
 import time
 from collections.abc import Generator, Iterator
 from queue import SimpleQueue
+from typing import TypeVar
 
+from dataflow.records.values import Record
+
+Chunk = TypeVar("Chunk", bytes, list[Record])
 PATIENCE_SECONDS = 20.0  # well inside the time that servers keep a snapshot or an idle cursor
 _CHUNKS_IN_MEMORY = 2
 
 
-def read_ahead(chunks: Generator[bytes, None, None]) -> Iterator[bytes]:
+def read_ahead(chunks: Generator[Chunk, None, None]) -> Iterator[Chunk]:
     """Fetches `chunks` on a second thread. Once a read has taken long, the rest is fetched to disk at full speed."""
-    ready: SimpleQueue[bytes | tuple[int, int] | BaseException | None] = SimpleQueue()
+    ready: SimpleQueue[Chunk | tuple[int, int] | BaseException | None] = SimpleQueue()
     room = threading.Semaphore(_CHUNKS_IN_MEMORY)
     abandoned = threading.Event()
     deadline = time.monotonic() + PATIENCE_SECONDS
@@ -29,10 +34,9 @@ def read_ahead(chunks: Generator[bytes, None, None]) -> Iterator[bytes]:
                 if has_room:
                     ready.put(chunk)
                 else:
-                    place = (len(chunk), overflow.tell())
-                    overflow.write(chunk)
+                    start, length = overflow.tell(), overflow.write(pickle.dumps(chunk))
                     overflow.flush()
-                    ready.put(place)
+                    ready.put((length, start))
             ready.put(None)
         except BaseException as error:
             ready.put(error)
@@ -46,7 +50,7 @@ def read_ahead(chunks: Generator[bytes, None, None]) -> Iterator[bytes]:
                 if isinstance(item, BaseException):
                     raise item
                 if isinstance(item, tuple):
-                    yield os.pread(overflow.fileno(), *item)
+                    yield pickle.loads(os.pread(overflow.fileno(), *item))
                 else:
                     room.release()
                     yield item

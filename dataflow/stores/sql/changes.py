@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from dataflow.errors import DataError, UsageError
-from dataflow.records.paths import column, keys_at
+from dataflow.records.paths import keys_at
 from dataflow.records.values import Record, key_of, show
-from dataflow.records.where import Condition, matching, parse
+from dataflow.records.where import Condition, matching
 from dataflow.stores.dataset import RESERVED_PREFIX
 from dataflow.stores.spool import spooled
 from dataflow.stores.sql import queries
-from dataflow.stores.sql.kinds import Batch, Kind, Layout, plain
+from dataflow.stores.sql.kinds import Batch, Kind, Layout, as_stored, plain
 from dataflow.stores.sql.lines import lines_of
-from dataflow.stores.sql.reading import Fetched, fetched
+from dataflow.stores.sql.reading import Fetched, selected
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID, Column, Table
 
@@ -35,13 +34,12 @@ class Changes:
         self._refuse_rounding(batch, layout)
         self.session.load(self.table.path, list(layout), lines_of(self.session, batch, layout))
 
-    def upsert(self, batch: Batch, keys: Sequence[str]) -> None:
-        row_key = self._row_key()
-        records = as_stored(batch.records)
+    def upsert(self, records: list[Record], keys: Sequence[str]) -> None:
+        row_key, records = self._row_key(), as_stored(records)
+        places = {f"{_PLACE}{n}": each for n, each in enumerate(row_key)}
         latest = dict(zip(keys_at(records, keys), records, strict=True))
-        conditions = parse({path: column(records, path) for path in keys})
         replacing: list[Record] = []
-        for found in self._candidates(conditions, keys):
+        for found in self._candidates(queries.having_keys(self.session, self.table, records, keys), keys):
             for key, old in zip(keys_at(found, keys), found, strict=True):
                 if (new := latest.pop(key, None)) is None:
                     continue
@@ -50,57 +48,49 @@ class Changes:
                         f"the record {show(new)} would replace one whose `_id` is {show(old[ID])}, and an `_id` "
                         "cannot change. Give it the same one, or rename that field."
                     )
-                replacing.append(new | {f"{_PLACE}{n}": old[each.name] for n, each in enumerate(row_key)})
+                replacing.append(new := new.copy())
+                for name, each in places.items():
+                    new[name] = old[each.name]
         if replacing:
-            self._replace(Batch(replacing, {}), row_key)
+            self._replace(Batch(replacing, {}), places)
         if latest:
             self.insert(Batch(list(latest.values()), {}))
 
     def delete(self, conditions: list[Condition]) -> int:
         row_key, rows = self._row_key(), 0
-        found = self._candidates(conditions, [condition.path for condition in conditions])
+        test, _ = queries.narrowing(self.session, self.table, conditions)
+        found = self._candidates(test, [condition.path for condition in conditions])
         with spooled(matching(batch, conditions) for batch in found) as read:
             for records in filter(None, read()):
-                test = self._among(row_key, records)
+                test = self.session.among(row_key, records)
                 rows += self._confirm(self.session.run(f"DELETE FROM {self.table.path} WHERE {test}").rowcount, records)
         return rows
-
-    def _among(self, row_key: Sequence[Column], records: list[Record]) -> str:
-        def literal(value: Any, each: Column) -> str:
-            return self.session.literal(value, each.kind.name)
-
-        rows = (", ".join(literal(record[each.name], each) for each in row_key) for record in records)
-        return f"({', '.join(map(self._term, row_key))}) IN (({'), ('.join(rows)}))"
-
-    def _term(self, key: Column, table: str = "") -> str:
-        return self.session.exact(key, table) if key.kind.name == "json" else table + self.session.quote(key.name)
 
     def _row_key(self) -> list[Column]:
         if row_key := self.session.row_key(self.table):
             return row_key
         raise UsageError("its table has no primary key, so single rows cannot be changed. Add one.")
 
-    def _candidates(self, conditions: list[Condition], paths: Iterable[str]) -> Fetched:
-        """At least the rows that match, locked."""
+    def _candidates(self, test: str, paths: Iterable[str]) -> Fetched:
+        """The rows that pass the test, locked."""
         wanted = list(dict.fromkeys([*self._row_key(), *queries.columns_for(self.table, [ID, *paths])]))
-        test, _ = queries.narrowing(self.session, self.table, conditions)
-        select = f"SELECT {', '.join(map(self.session.selected, wanted))} FROM {self.table.path} WHERE {test}"
-        return fetched(self.session, f"{select} FOR UPDATE", wanted)
+        return selected(self.session, wanted, f"{self.table.path} WHERE {test} FOR UPDATE")
 
-    def _replace(self, batch: Batch, row_key: Sequence[Column]) -> None:
-        """An UPDATE, since a DELETE would set off the foreign keys of other tables."""
+    def _replace(self, batch: Batch, places: dict[str, Column]) -> None:
+        """An UPDATE, since a DELETE would set off the foreign keys of other tables.
+
+        `places` gives the row key, by the fields of the batch that hold it.
+        """
         session, layout = self.session, self._layout(batch)
         self._refuse_rounding(batch, layout)
-        places = {f"{_PLACE}{n}": each for n, each in enumerate(row_key)}
         names = [name for name in self.table.columns if name in layout or name not in self.table.primary_key]
         layout |= {name: each.kind for name, each in places.items()}
         picks = [
             *map(session.quote, names),
             *(f"{session.quote(c.name)} AS {session.quote(n)}" for n, c in places.items()),
         ]
-
         match = " AND ".join(
-            f"{self._term(c, 't.')} = {self._term(c._replace(name=n), 'n.')}" for n, c in places.items()
+            f"{session.keyed(c, 't.')} = {session.keyed(c._replace(name=n), 'n.')}" for n, c in places.items()
         )
         with self._loaded(", ".join(picks), batch, layout) as loaded:
             self._confirm(session.update(self.table.path, loaded, match, names), batch.records)
@@ -130,10 +120,8 @@ class Changes:
         picks = f"{session.listed(each.name for each in doubtful)}, 0 AS {session.quote(_PLACE)}"
         tried = {each.name: layout[each.name] for each in doubtful} | {_PLACE: Kind("integer")}
         with self._loaded(picks, numbered, tried) as loaded:
-            select = (
-                f"SELECT {', '.join(map(session.selected, doubtful))} FROM {loaded} ORDER BY {session.quote(_PLACE)}"
-            )
-            stored = [row for rows in fetched(session, select, doubtful) for row in rows]
+            source = f"{loaded} ORDER BY {session.quote(_PLACE)}"
+            stored = [row for rows in selected(session, doubtful, source) for row in rows]
         for record, row in zip(batch.records, stored, strict=True):
             for each in doubtful:
                 if key_of(given := plain(record.get(each.name))) != key_of(row[each.name]):
@@ -151,7 +139,3 @@ class Changes:
         session.load(path, list(layout), lines_of(session, batch, layout))
         yield path
         session.run(f"DROP {'' if session.transactional_ddl else 'TEMPORARY '}TABLE {path}")
-
-
-def as_stored(records: list[Record]) -> list[Record]:
-    return [{name: plain(value) for name, value in record.items()} for record in records]

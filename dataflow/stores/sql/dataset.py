@@ -18,10 +18,10 @@ from dataflow.records.values import Record
 from dataflow.records.where import Condition
 from dataflow.stores.dataset import Batches, Dataset, Index, Patch, Patched, Staging
 from dataflow.stores.spool import spooled
-from dataflow.stores.sql import changes, columns, indexes, patches
+from dataflow.stores.sql import columns, indexes, patches
 from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import TAKEN_OVER, SqlDatabase, beside
-from dataflow.stores.sql.kinds import Batch, declared_layout, merged
+from dataflow.stores.sql.kinds import Batch, as_stored, declared_layout, merged
 from dataflow.stores.sql.lines import checked
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
@@ -51,7 +51,7 @@ class SqlDataset(Dataset):
             return {"size": snapshot.size, "indexes": indexes.described(session, snapshot.table, self.indexes)}
 
     def as_stored(self, records: list[Record]) -> list[Record]:
-        return changes.as_stored(records)
+        return as_stored(records)
 
     def exists(self) -> bool:
         return self.database.describe(self.name) is not None
@@ -93,16 +93,16 @@ class SqlDataset(Dataset):
                 return 0
             self.database.create()
             with self.writer() as session:
-                wanted = [session.column(name, kind) for name, kind in layout.items()]
+                wanted = session.columns(layout)
                 if token:
                     self._unless_decided(session, token)
                 if table is None:
                     columns.create(session, self.name, [c for c in wanted if c.name == ID], ID not in layout)
                     if ID not in layout:
                         session.finish_ids(columns.current(session, self.name))
-                with self.fitted(session, wanted) as changing:
-                    for batch in (Batch(records, self.schema) for records in read()):
-                        changing.upsert(batch, keys) if keys else changing.insert(batch)
+                with self.fitted(session, wanted) as changing, session.by_index():
+                    for records in read():
+                        changing.upsert(records, keys) if keys else changing.insert(Batch(records, self.schema))
                     if token and not self._decide(session, token, True):
                         raise DataChanged(TAKEN_OVER)
         return rows

@@ -10,14 +10,21 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
+import orjson
+
 from dataflow.errors import DataError
 from dataflow.records.extended_json import to_json
-from dataflow.records.values import as_utc, show
-from dataflow.stores.sql.kinds import Kind
+from dataflow.records.values import Record, as_utc, show
+from dataflow.stores.sql.kinds import Kind, Layout, plain
 from dataflow.stores.sql.tables import ID, Column, Table
 
 _WRAPPERS = {"float": "$numberDouble", "decimal": "$numberDecimal", "uuid": "$uuid"}
 _WRAPPERS |= dict.fromkeys(["date", "datetime"], "$date")
+
+
+def _spelt(values: list[Any]) -> str:
+    """Floats or datetimes, with commas between, in a tenth of the time that `repr` and `isoformat` take."""
+    return orjson.dumps(values, default=plain).decode()[1:-1]
 
 
 class Dialect(ABC):
@@ -44,11 +51,15 @@ class Dialect(ABC):
         return ", ".join(map(self.quote, names))
 
     def text(self, text: str) -> str:
-        return self.literal(text, "string")
+        [literal] = self.literals("string", [text])
+        return literal
 
     def column(self, name: str, kind: Kind) -> Column:
         """The column that dataflow makes for a kind."""
         return Column(name, self.types[kind.name].format(places=min(kind.places, 30)), kind)
+
+    def columns(self, layout: Layout) -> list[Column]:
+        return [self.column(name, kind) for name, kind in layout.items()]
 
     def definition(self, column: Column) -> str:
         if not isinstance(column.name, str) or not self.is_name(column.name):
@@ -62,9 +73,11 @@ class Dialect(ABC):
         if kind == "datetime":
             if set(map(type, values)) != {datetime} or not {value.tzinfo for value in values} <= {None, UTC}:
                 values = list(map(as_utc, values))
-            return self.escaped(",".join(map(datetime.isoformat, values)).replace("+00:00", "").split(","))
+            return self.escaped(_spelt(values).replace("+00:00", "")[1:-1].split('","'))
+        if kind == "float" and "null" not in (text := _spelt(values)):  # which stands for NaN and infinity
+            return text.split(",")
         if kind in ("integer", "float", "decimal"):
-            return map(str, values)
+            return map(str if kind == "decimal" else repr, values)
         if kind == "boolean":
             return ["TRUE" if value else "FALSE" for value in values]
         return self.escaped(values if kind == "string" else list(map(to_json if kind == "json" else str, values)))
@@ -94,6 +107,18 @@ class Dialect(ABC):
     def compared(self, column: Column, operator: str, literal: str) -> str:
         return f"{self.exact(column)} {operator} {literal}"
 
+    def keyed(self, column: Column, table: str = "") -> str:
+        """The column, as its index has it."""
+        return self.exact(column, table) if column.kind.name == "json" else table + self.quote(column.name)
+
+    def among(self, columns: Sequence[Column], records: list[Record]) -> str:
+        """A test for the rows that equal one of the records, which have no nulls, in all these columns."""
+        cells = [self.literals(each.kind.name, [record[each.name] for record in records]) for each in columns]
+        return f"({', '.join(map(self.keyed, columns))}) IN ({self.rows(columns, zip(*cells, strict=True))})"
+
+    def rows(self, columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> str:
+        return f"({'), ('.join(map(', '.join, rows))})"
+
     @staticmethod
     @abstractmethod
     def is_name(name: str) -> bool:
@@ -103,7 +128,8 @@ class Dialect(ABC):
     def escaped(self, texts: list[str]) -> Iterable[str]: ...
 
     @abstractmethod
-    def literal(self, value: Any, kind: str) -> str: ...
+    def literals(self, kind: str, values: list[Any]) -> Iterable[str]:
+        """`render`, for a statement."""
 
     @abstractmethod
     def as_json(self, name: str, kind: str) -> str:

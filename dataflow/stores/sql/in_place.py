@@ -8,7 +8,7 @@ from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import version_of
 from dataflow.stores.sql.dataset import SqlDataset
 from dataflow.stores.sql.kinds import NULL, Batch, Layout
-from dataflow.stores.sql.reading import fetched
+from dataflow.stores.sql.reading import selected
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID, Column, Table
 
@@ -53,12 +53,9 @@ def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> bool:
     if table.made_ids:
         picks[ID] = ID if staged.made_ids else "row_number() OVER ()"
     if picks and all(map(surely_fits, wanted)):
-        session.run(
-            f"INSERT INTO {table.path} ({session.listed(picks)}) SELECT {', '.join(picks.values())} FROM {source}"
-        )
+        session.copy(table.path, picks, source)
         return True
-    select = f"SELECT {', '.join(map(session.selected, wanted)) or 1} FROM {source}"
-    with spooled(fetched(session, select, wanted)) as read:
+    with spooled(selected(session, wanted, source)) as read:
         for records in read():
             changes.insert(Batch(records, {}))
     return False

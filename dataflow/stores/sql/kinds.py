@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from decimal import Decimal
 from functools import reduce
+from itertools import chain
+from types import NoneType
 from typing import Any, NamedTuple
 
 from bson import ObjectId
@@ -70,6 +72,12 @@ def plain(value: Any) -> Any:
     return next((convert(value) for kind, convert in _TO_PLAIN.items() if isinstance(value, kind)), value)
 
 
+def as_stored(records: list[Record]) -> list[Record]:
+    if set(map(type, chain.from_iterable(map(dict.values, records)))) <= _PLAIN.keys():
+        return records
+    return [{name: plain(value) for name, value in record.items()} for record in records]
+
+
 class Batch:
     """Checked records, column by column."""
 
@@ -78,12 +86,15 @@ class Batch:
         self.records = records
         self.columns: dict[str, list[Any]] = {}
         self.layout: Layout = {}
+        self.with_nulls: set[str] = set()
         declared = declared_layout(schema)
         for name in field_names(records):
             values = [record.get(name) for record in records]
             if not (types := set(map(type, values))) <= _PLAIN.keys():
                 values = list(map(plain, values))
                 types = set(map(type, values))
+            if NoneType in types:
+                self.with_nulls.add(name)
             if schema.get(name) == "date":
                 values, types = list(map(_day, values)), {date}
             kind = reduce(widened, (_kind(each, values, len(types) > 1) for each in types), declared.get(name, NULL))

@@ -48,7 +48,7 @@ def lines_of(session: Session, batch: Batch, layout: Layout) -> list[str]:
 
 def _cells(session: Session, batch: Batch, name: str, kind: str) -> Iterable[str]:
     values: list[Any] = batch.columns[name]
-    present = [value for value in values if value is not None]
+    present = [value for value in values if value is not None] if name in batch.with_nulls else values
     try:
         texts = iter(session.render(kind, present) if present else ())
     except _UNSTORABLE:

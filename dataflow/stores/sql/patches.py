@@ -13,11 +13,11 @@ from dataflow.records.query import Query
 from dataflow.records.values import Record, as_read_back, key_of
 from dataflow.records.where import Condition, parse
 from dataflow.stores.dataset import NeedsRebuild, Patch, Patched
-from dataflow.stores.sql.changes import Changes, as_stored
+from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import version_of
-from dataflow.stores.sql.kinds import NULL, Batch, Kind, declared_layout, merged, plain, widened
+from dataflow.stores.sql.kinds import NULL, Batch, Kind, as_stored, declared_layout, merged, plain, widened
 from dataflow.stores.sql.lines import checked
-from dataflow.stores.sql.reading import fetched
+from dataflow.stores.sql.reading import selected
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID, Table
 
@@ -62,10 +62,11 @@ def apply(dataset: SqlDataset, patch: Patch, version: str) -> Patched:
 
     with dataset.writer() as session:
         layout = merged([declared_layout(dataset.schema), *layouts])
-        wanted = [session.column(name, kind) for name, kind in layout.items()] if entering else None
+        wanted = session.columns(layout) if entering else None
         with dataset.fitted(session, wanted, first=confirm) as changes:
             try:
-                deleted = sum(map(changes.delete, _among(gone)))
+                with session.by_index():
+                    deleted = sum(map(changes.delete, _among(gone)))
             except DataError:
                 deleted = 0
             if deleted != len(gone):
@@ -84,10 +85,8 @@ def _confirm_needed(session: Session, table: Table, name: str, entering: Kind) -
     column = table.columns[name]
     if entering != NULL and session.column(name, entering).type == column.type:
         return
-    select = (
-        f"SELECT {session.selected(column)} FROM {table.path} WHERE {session.quote(name)} IS NOT NULL LIMIT {_SAMPLE}"
-    )
-    sample = [{name: _narrowest(row[name])} for rows in fetched(session, select, [column]) for row in rows]
+    source = f"{table.path} WHERE {session.quote(name)} IS NOT NULL LIMIT {_SAMPLE}"
+    sample = [{name: _narrowest(row[name])} for rows in selected(session, [column], source) for row in rows]
     if not sample or session.column(name, widened(Batch(sample, {}).layout[name], entering)).type != column.type:
         raise NeedsRebuild(f'the column "{name}" of its target may have to change')
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from dataflow.records.paths import column as values_at
 from dataflow.records.paths import splits
-from dataflow.records.values import TYPE_NAMES, as_utc, family, from_numpy
-from dataflow.records.where import ONE_OF, Condition
+from dataflow.records.values import TYPE_NAMES, Record, as_utc, family, from_numpy, key_of, keys_of
+from dataflow.records.where import ONE_OF, Condition, parse
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import Column, Table
 
 _FAMILIES = {name: family(kind) for kind, name in TYPE_NAMES.items()}
+_NAN = key_of(float("nan"))
 _CONVERSIONS: dict[str, Any] = {"integer": int, "float": float, "decimal": Decimal, "datetime": as_utc}
 _CONVERSIONS["date"] = lambda moment: as_utc(moment).date()
 
@@ -28,6 +30,21 @@ def narrowing(session: Session, table: Table, conditions: Sequence[Condition]) -
     """A test that every matching row passes, and whether only those do."""
     tests = [_test(session, table, condition) for condition in conditions]
     return " AND ".join(f"({test})" for test in tests if test) or "TRUE", all(tests)
+
+
+def having_keys(session: Session, table: Table, records: list[Record], keys: Sequence[str]) -> str:
+    """A test that every row with the keys of one of the records passes."""
+    values = {path: values_at(records, path) for path in keys}
+
+    def is_plain(path: str) -> bool:
+        held = None if "." in path else table.columns.get(path)
+        kinds = {TYPE_NAMES.get(each) for each in set(map(type, values[path]))}
+        return bool(held and held.comparable and kinds == {held.kind.name})
+
+    if len(keys) > 1 and all(map(is_plain, keys)):  # a list for each field would let all their combinations through
+        with suppress(ValueError, ArithmeticError):
+            return session.among([table.columns[path] for path in keys], records)
+    return narrowing(session, table, parse(values))[0]
 
 
 def ordering(session: Session, table: Table, sort: Mapping[str, int]) -> list[str] | None:
@@ -76,7 +93,6 @@ def _literals(session: Session, column: Column, values: Iterable[Any]) -> str:
     comparing = {each for each in set(map(type, values)) if family(each) == _FAMILIES[kind]}
     values = [value for value in values if type(value) in comparing]
     converted = list(map(_CONVERSIONS[kind], values)) if kind in _CONVERSIONS else values
-    for value, literal in zip(values, converted, strict=True):
-        if as_utc(value) != as_utc(literal) if isinstance(value, date) else value != literal:
-            raise ValueError(value)
-    return ", ".join(session.literal(value, kind) for value in converted)
+    if (keys := keys_of(values)) != keys_of(converted) or _NAN in keys:
+        raise ValueError(values)
+    return ", ".join(session.literals(kind, converted)) if converted else ""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import pickle
 import threading
 import weakref
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 from dataflow.errors import DataChanged, DataflowError
@@ -20,6 +20,7 @@ from dataflow.stores.sql.tables import Column, Table
 
 Fetched = Generator[list[Record], None, None]
 _FIRST_ROWS = 16
+_FIRST_BATCHES = 3  # a shorter read needs no thread
 _CHANGED = "the data changed during the read. Try again."
 
 
@@ -35,21 +36,21 @@ def fetched(session: Session, query: str, columns: Sequence[Column]) -> Fetched:
                 break
 
 
+def selected(session: Session, columns: Sequence[Column], source: str) -> Fetched:
+    """`source` is all that follows FROM."""
+    return fetched(session, f"SELECT {', '.join(map(session.selected, columns)) or 1} FROM {source}", columns)
+
+
 def unhurried(batches: Fetched) -> Iterator[list[Record]]:
     """Frees the table in good time, however slow the reader is: a publish has to wait for it."""
-
-    def pickled() -> Generator[bytes, None, None]:
-        with closing(batches):
-            yield from map(pickle.dumps, batches)
-
-    first = [batch for _, batch in zip(range(3), batches, strict=False)]
-    if len(first) < 3:
+    first = list(islice(batches, _FIRST_BATCHES))
+    if len(first) < _FIRST_BATCHES:
         yield from first
         return
-    rest = read_ahead(pickled())
-    first.append(pickle.loads(next(rest, pickle.dumps([]))))
-    yield from filter(None, first)
-    yield from map(pickle.loads, rest)
+    rest = read_ahead(batches)
+    first += islice(rest, 1)  # which starts its thread
+    yield from first
+    yield from rest
 
 
 class Pin:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from sqlalchemy import Connection
@@ -37,6 +37,13 @@ class Session(Dialect):
 
     def has_rows(self, path: str, condition: str = "TRUE") -> bool:
         return bool(self.value(f"SELECT 1 FROM {path} WHERE {condition} LIMIT 1"))
+
+    def count(self, path: str, condition: str = "TRUE") -> int:
+        return self.value(f"SELECT count(*) FROM {path} WHERE {condition}")
+
+    def copy(self, path: str, picks: Mapping[str, str], source: str) -> None:
+        """Inserts the rows of `source`. `picks` has an expression for each column."""
+        self.run(f"INSERT INTO {path} ({self.listed(picks)}) SELECT {', '.join(picks.values())} FROM {source}")
 
     @abstractmethod
     def has_database(self, name: str) -> bool: ...
@@ -112,6 +119,10 @@ class Session(Dialect):
 
     def finish_ids(self, table: Table) -> None:
         """Adds what `made_id` leaves for when the rows are in."""
+
+    def by_index(self) -> AbstractContextManager[None]:
+        """For a transaction's many lookups, each of which the server might think large enough for a scan."""
+        return nullcontext()
 
     @abstractmethod
     def retype(self, table: Table, column: Column, values: str) -> None: ...

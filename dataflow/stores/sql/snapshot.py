@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -16,7 +17,7 @@ from dataflow.records.where import Condition, parse
 from dataflow.stores.dataset import MISSING, Identified, Page, Snapshot
 from dataflow.stores.sql import queries
 from dataflow.stores.sql.database import SqlDatabase
-from dataflow.stores.sql.reading import Fetched, Pin, fetched, unhurried
+from dataflow.stores.sql.reading import Fetched, Pin, selected, unhurried
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.sorting import sorted_batches
 from dataflow.stores.sql.tables import ID, Table
@@ -54,7 +55,7 @@ class SqlSnapshot(Snapshot):
         return unhurried(self._fetch(Query(), fields))
 
     def read(self, query: Query) -> Iterator[list[Record]]:
-        return unhurried(self._fetch(query, query.paths()))
+        return unhurried(self._fetch(query, query.fields))
 
     def identified(self) -> Iterator[Identified]:
         for batch in self.read(Query(fields=list(self.table.with_id))) if self.table else ():
@@ -101,7 +102,7 @@ class SqlSnapshot(Snapshot):
 
     def _share(self, session: Session, table: Table, test: str) -> range:
         """This part's places among the rows that pass the test."""
-        rows = session.value(f"SELECT count(*) FROM {table.path} WHERE {test}")
+        rows = session.count(table.path, test)
         return range(rows * self.part // self.parts, rows * (self.part + 1) // self.parts)
 
     def _fetch(self, query: Query, paths: Sequence[str] | None) -> Fetched:
@@ -114,20 +115,20 @@ class SqlSnapshot(Snapshot):
             by_server = queries.ordering(session, table, sort) if self.parts == 1 or not sort else None
             null_first = table.ours and self.shows_ids and session.has_rows(table.path, f"{ID} IS NULL")
             order = [*(by_server or ()), *[f"{ID} IS NOT NULL"] * null_first, *map(session.exact, key)]
+            query = replace(query, conditions=[]) if exact else query
             tested = [*(condition.path for condition in query.conditions), *(sort if by_server is None else ())]
             columns = queries.columns_for(table, [*(table.columns if paths is None else paths), *tested])
             if paths is None and table.made_ids and ID in tested:
                 query = replace(query, fields=list(table.columns))
-            select = f"SELECT {', '.join(map(session.selected, columns)) or 1} FROM {table.path} WHERE {test}"
-            select += f" ORDER BY {', '.join(order)}" if order else ""
+            if query.fields is not None and set(query.fields) == {column.name for column in columns}:
+                columns, query = [table.with_id[name] for name in query.fields], replace(query, fields=None)
+            source = f"{table.path} WHERE {test}"
+            source += f" ORDER BY {', '.join(order)}" if order else ""
             if self.parts > 1:
                 share = self._share(session, table, test)
-                select += f" LIMIT {len(share)} OFFSET {share.start}"
+                source += f" LIMIT {len(share)} OFFSET {share.start}"
             elif exact and by_server is not None and (query.limit or query.offset):
-                select += f" LIMIT {min(query.limit or _NO_LIMIT, _NO_LIMIT)} OFFSET {min(query.offset, _NO_LIMIT)}"
+                source += f" LIMIT {min(query.limit or _NO_LIMIT, _NO_LIMIT)} OFFSET {min(query.offset, _NO_LIMIT)}"
                 query = replace(query, offset=0, limit=None)
-            batches = fetched(session, select, columns)
-            try:
+            with closing(selected(session, columns, source)) as batches:
                 yield from query.finish(sorted_batches(batches, sort) if by_server is None else batches)
-            finally:
-                batches.close()

@@ -89,7 +89,7 @@ class SqlStaging(Staging):
             old, new = session.describe(self.dataset.name), columns.current(session, name)
             if old is None or (old.made_ids, [*old.columns.values()]) != (new.made_ids, [*new.columns.values()]):
                 return False
-            if session.value(f"SELECT count(*) FROM {old.path}") != sum(part.rows for part in written):
+            if session.count(old.path) != sum(part.rows for part in written):
                 return False
             names = list(new.with_id if ordered else new.columns)
             return session.checksum(old, names) == session.checksum(new, names)
@@ -137,11 +137,11 @@ class SqlStaging(Staging):
         return not old.ours or session.is_attached(old) or indexes.has_others(session, old)
 
     def _table_for(self, session: Session, layout: Layout) -> str:
-        types = [session.column(name, kind)[:2] for name, kind in layout.items()]
+        types = [column[:2] for column in session.columns(layout)]
         return f"{self.prefix}-{xxhash.xxh3_64_hexdigest(ascii(types).encode())}"
 
     def _create(self, session: Session, name: str, layout: Layout) -> None:
-        columns.create(session, name, [session.column(*each) for each in layout.items()], ID not in layout, True)
+        columns.create(session, name, session.columns(layout), ID not in layout, True)
 
     def _merge(self, written: Sequence[Written]) -> str:
         if self._name:
@@ -161,11 +161,10 @@ class SqlStaging(Staging):
                 held = merged(layout for table, layout in noted if table == other)
                 picks = {n: session.converted(session.column(n, k), layout[n]) for n, k in held.items() if k != NULL}
                 picks.setdefault(ID, ID)
-                source = f"SELECT {', '.join(picks.values())} FROM {session.path(other)}"
-                session.run(f"INSERT INTO {session.path(name)} ({session.listed(picks)}) {source}")
+                session.copy(session.path(name), picks, session.path(other))
                 session.run(f"DROP TABLE {session.path(other)}")
             # A writer that was paused through a `settle` makes its table anew, without the earlier rows.
-            if session.value(f"SELECT count(*) FROM {session.path(name)}") != sum(part.rows for part in written):
+            if session.count(session.path(name)) != sum(part.rows for part in written):
                 raise DataChanged(TAKEN_OVER)
         self._name, self._layout = name, layout
         return name

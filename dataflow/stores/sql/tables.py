@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataError
@@ -38,7 +39,7 @@ class Table(NamedTuple):
 
 def json_value(text: str) -> Any:
     """Another program's JSON may only look like Extended JSON."""
-    try:
-        return from_json(text)
-    except DataError:
-        return json.loads(text)
+    if "$" in text or "\\u0024" in text:  # as every wrapper has
+        with suppress(DataError):
+            return from_json(text)
+    return json.loads(text)

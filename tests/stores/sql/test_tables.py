@@ -117,6 +117,37 @@ def test_every_write_by_another_program_is_noticed(store, sql, read):
         assert node.is_stale(), change
 
 
+def test_an_upsert_that_changes_nothing_leaves_readers_fresh(store):
+    records = [{"n": 1, "x": 0.0, "tags": {"a": [1]}}, {"n": 2, "x": None, "tags": None}]
+    things = UpsertNode.create("things", index_key="n", **store)
+    things.add(records)
+    node = WhereNode.create("copy", dependency_ids=[things], where={"y": None})
+    node.compute()
+    things.add(records)
+    assert not node.is_stale()
+    things.add([records[0] | {"tags": {"a": [2]}}, records[1]])
+    node.compute()
+    assert [record["tags"] for record in node.all()] == [{"a": [2]}, None]
+
+
+@pytest.mark.parametrize(
+    "value", [-(2**63), 0.1, Decimal("1.5"), "it's", b"\0", True, date(2024, 1, 2), datetime(2024, 1, 2, tzinfo=UTC)]
+)
+def test_a_compound_key_finds_only_its_own_row(store, value):
+    node = UpsertNode.create("things", index_key=["a", "b"], **store)
+    node.add([{"a": value, "b": b, "n": 0} for b in "xyX"])
+    node.add([{"a": value, "b": b, "n": 1} for b in "xz"])
+    assert [(record["b"], record["n"]) for record in node] == [("x", 1), ("y", 0), ("X", 0), ("z", 1)]
+
+
+def test_cells_of_every_length_are_read_whole(store):
+    lengths = (0, 250, 251, 252, 2**16 - 1, 2**16, 2**24)
+    records = [{"text": "x" * length, "none": None, "n": length} for length in lengths]
+    node = DataNode.create("things", **store)
+    node.add(records)
+    assert node.all() == records
+
+
 def test_a_tampered_target_is_stale_and_an_added_row_is_not_replaced(store, sql):
     _, node = copying(store, [{"n": 1}, {"n": 2}])
     node.compute()

@@ -87,9 +87,11 @@ class MysqlDialect(Dialect):
             texts = [text.replace("\\", "\\\\").replace("'", "''") for text in texts]
         return [f"'{text}'" for text in texts]
 
-    def literal(self, value: Any, kind: str) -> str:
-        [text] = self.render(kind, [value])
-        return f"{text}e0" if kind == "float" and "e" not in text else text
+    def literals(self, kind: str, values: list[Any]) -> Iterable[str]:
+        texts = self.render(kind, values)
+        if kind == "datetime":
+            return [f"TIMESTAMP{text}" for text in texts]
+        return [text if "e" in text else f"{text}e0" for text in texts] if kind == "float" else texts
 
     def as_json(self, name: str, kind: str) -> str:
         return {"boolean": f"IF({name}, 'true', 'false')", "string": f"JSON_QUOTE({name})"}.get(kind, f"CONCAT({name})")

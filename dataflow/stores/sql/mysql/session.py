@@ -6,9 +6,8 @@ import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import accumulate, groupby
-from typing import Any
-from uuid import UUID
 
 import pymysql
 from pymysql.constants import ER, SERVER_STATUS
@@ -17,15 +16,10 @@ from pymysql.cursors import SSCursor
 from dataflow.stores.dataset import RESERVED_PREFIX
 from dataflow.stores.senders import Senders
 from dataflow.stores.sql.mysql.dialect import MysqlDialect, described_column
+from dataflow.stores.sql.mysql.rows import fetch
 from dataflow.stores.sql.session import LOCK_WAIT_SECONDS, Row, Session, split_name
-from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, MADE_ID, Column, Table, json_value
+from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, MADE_ID, Column, Table
 
-_DECODERS: dict[str, Callable[[Any], Any]] = {
-    "boolean": lambda value: {0: False, 1: True, b"\0": False, b"\1": True}.get(value, value),
-    "bits": lambda value: int.from_bytes(value) if isinstance(value, bytes) else value,
-    "json": json_value,
-    "uuid": UUID,
-}
 _STATEMENT_CHARACTERS = 1_000_000
 _SORTED_BYTES = 1000  # the server sorts by only the start of longer text
 _SPARE = f"{RESERVED_PREFIX}spare"
@@ -109,18 +103,10 @@ class MysqlSession(MysqlDialect, Session):
 
     @contextmanager
     def stream(self, query: str, columns: Sequence[Column]) -> Iterator[Callable[[int], list[Row]]]:
-        def fetch(size: int) -> list[Row]:
-            rows = [list(row) for row in cursor.fetchmany(size)] if decoders else list(cursor.fetchmany(size))
-            for place, decode in decoders:
-                for row in rows:
-                    row[place] = None if row[place] is None else decode(row[place])
-            return rows
-
-        decoders = [(at, _DECODERS[each.kind.name]) for at, each in enumerate(columns) if each.kind.name in _DECODERS]
         cursor = self.raw.cursor(SSCursor)
         cursor.execute(query)
         try:
-            yield fetch
+            yield partial(fetch, cursor._result, columns)
         finally:
             with suppress(pymysql.Error):
                 if cursor._result.unbuffered_active:  # or closing would read all the rest
@@ -137,11 +123,11 @@ class MysqlSession(MysqlDialect, Session):
         def cell(column: Column) -> str:
             name = self.selected(column)
             if column.kind.name in ("integer", "float", "decimal", "datetime", "date"):  # which hold no comma
-                return f", IFNULL({name}, '-')"
-            return f", IFNULL(LENGTH({name}), '-'), CAST({name} AS BINARY)"
+                return f", IFNULL({name}, _binary'-')"
+            return f", IFNULL(LENGTH({name}), _binary'-'), CAST({name} AS BINARY)"
 
         values = "".join(cell(table.with_id[name]) for name in names)
-        digest = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', ''{values}), 256), 15), 16, 10) AS UNSIGNED)"
+        digest = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(_binary',', ''{values}), 256), 15), 16, 10) AS UNSIGNED)"
         query = f"SELECT SUM({digest}) FROM {table.path}"
         if not table.made_ids or self.raw.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS:
             return str(self.value(query) or 0)

@@ -15,6 +15,7 @@ _TYPES |= {"string": "text", "binary": "bytea", "datetime": "timestamp with time
 _TYPES |= {"uuid": "uuid", "json": "json"}  # jsonb would reorder keys, and turn 1e100 into an integer
 _KINDS = {sql: kind for kind, sql in _TYPES.items()} | {"smallint": "integer", "integer": "integer", "jsonb": "json"}
 _KINDS |= {"character varying": "string", "timestamp without time zone": "datetime"}
+_CASTS = {kind: f"::{sql}" for kind, sql in _TYPES.items()} | {"integer": "", "json": ""}  # which round nothing
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 
 
@@ -47,9 +48,15 @@ class PostgresDialect(Dialect):
             raise ValueError("its text has no NUL character")
         return [text.translate(_ESCAPES) for text in texts] if any(c in joined for c in b"\\\t\n\r") else texts
 
-    def literal(self, value: Any, kind: str) -> str:
-        [text] = self.render(kind, [value])
-        return text if kind == "integer" else "E'" + text.replace("'", "''") + "'"
+    def literals(self, kind: str, values: list[Any]) -> Iterable[str]:
+        texts = self.render(kind, values)
+        return texts if kind == "integer" else ["E'" + text.replace("'", "''") + "'" for text in texts]
+
+    def rows(self, columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> str:
+        """A bare list of rows would be tried one by one on each row of the table. The first gives the types."""
+        first, *rest = rows
+        typed = [text + _CASTS.get(each.kind.name, f"::{each.type}") for text, each in zip(first, columns, strict=True)]
+        return f"VALUES {super().rows(columns, [typed, *rest])}"
 
     def as_json(self, name: str, kind: str) -> str:
         return f"to_json({name})"
@@ -67,4 +74,4 @@ class PostgresDialect(Dialect):
         return super().row_key(table) or by_place
 
     def index_terms(self, columns: Sequence[Column]) -> str:
-        return ", ".join(self.exact(each) if each.kind.name == "json" else self.quote(each.name) for each in columns)
+        return ", ".join(map(self.keyed, columns))

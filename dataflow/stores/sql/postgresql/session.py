@@ -11,6 +11,8 @@ from dataflow.stores.sql.session import Row, Session, split_name
 from dataflow.stores.sql.tables import ID, MADE_ID, Column, Table
 
 _CREATING = 0x64617461666C6F77  # an advisory lock: two CREATEs of one name clash, even with IF NOT EXISTS
+_CHEAPER_IN_BINARY = {*PostgresDialect.types.values(), "integer"} - {"numeric"}
+_SCANS = "; ".join(f"SET LOCAL enable_{plan} = {{0}}" for plan in ("seqscan", "hashjoin", "mergejoin"))
 _DESCRIBE = """
 SELECT t.oid, t.nspname, t.relkind, pg_relation_filenode(t.oid), obj_description(t.oid, 'pg_class'), a.attname,
     format_type(a.atttypid, a.atttypmod), col_description(t.oid, a.attnum), a.attnum = ANY(i.indkey)
@@ -93,7 +95,8 @@ class PostgresSession(PostgresDialect, Session):
     @contextmanager
     def stream(self, query: str, columns: Sequence[Column]) -> Iterator[Callable[[int], list[Row]]]:
         self.run(f"DECLARE dataflow_rows NO SCROLL CURSOR FOR {query}")
-        yield lambda size: self.raw.execute(f"FETCH {size} FROM dataflow_rows").fetchall()
+        binary = all(column.type in _CHEAPER_IN_BINARY for column in columns)
+        yield lambda size: self.raw.execute(f"FETCH {size} FROM dataflow_rows", binary=binary).fetchall()
         self.run("CLOSE dataflow_rows")
 
     def checksum(self, table: Table, names: Iterable[str]) -> str:
@@ -141,13 +144,24 @@ class PostgresSession(PostgresDialect, Session):
     def finish_ids(self, table: Table) -> None:
         self.run(f"COMMENT ON COLUMN {table.path}.{ID} IS '{MADE_ID}'; ALTER TABLE {table.path} ADD PRIMARY KEY ({ID})")
 
+    @contextmanager
+    def by_index(self) -> Iterator[None]:
+        self.run(_SCANS.format("off"))
+        yield
+        self.run(_SCANS.format("DEFAULT"))
+
     def retype(self, table: Table, column: Column, values: str) -> None:
         self.run(f"ALTER TABLE {table.path} ALTER {self.quote(column.name)} TYPE {column.type} USING {values}")
 
     def update(self, path: str, source: str, match: str, names: Iterable[str]) -> int:
-        changes = ", ".join(f"{name} = n.{name}" for name in map(self.quote, names))
-        self.run(f"ANALYZE {source}")
-        return self.run(f"UPDATE {path} t SET {changes} FROM {source} n WHERE {match}").rowcount
+        """A row that would stay the same is not written, since that would move the table's version."""
+        quoted = list(map(self.quote, names))
+        old, new = (f"ROW({', '.join(side + name for name in quoted)})" for side in ("t.", "n."))
+        change = f"UPDATE {path} t SET ({', '.join(quoted)}) = {new} FROM {source} n WHERE {match}"
+        return self.value(
+            f"WITH changed AS ({change} AND {old}::record *<> {new}::record) "
+            f"SELECT count(*) FROM {path} t, {source} n WHERE {match}"
+        )
 
     def is_attached(self, table: Table) -> bool:
         return self.value(_ATTACHED.format(ours=self.text(MADE_ID), oid=table.identity)) is not False
