@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from dataflow.records.values import Record
 
@@ -25,7 +25,7 @@ def read_ahead(chunks: Generator[Chunk, None, None]) -> Iterator[Chunk]:
     abandoned = threading.Event()
     deadline = time.monotonic() + PATIENCE_SECONDS
 
-    def fetch() -> None:
+    def fetch(overflow: IO[bytes]) -> None:
         try:
             for chunk in chunks:
                 has_room = room.acquire(timeout=max(0.0, deadline - time.monotonic()))
@@ -44,7 +44,7 @@ def read_ahead(chunks: Generator[Chunk, None, None]) -> Iterator[Chunk]:
             chunks.close()
 
     with tempfile.TemporaryFile() as overflow:
-        threading.Thread(target=fetch, name="dataflow-read", daemon=True).start()
+        threading.Thread(target=fetch, args=[overflow], name="dataflow-read", daemon=True).start()
         try:
             while (item := ready.get()) is not None:
                 if isinstance(item, BaseException):
