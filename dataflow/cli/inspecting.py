@@ -62,6 +62,8 @@ def show(arguments: Namespace) -> None:
         print()
         rows = [[name, ", ".join(its["types"]), f"{its['null_share']:.0%}"] for name, its in node["schema"].items()]
         print_table(["field", "types", "null"], rows)
+        if node["schema_of"] < node["count"]:
+            print(f"These are from the first {node['schema_of']:,} records. `infer_schema()` reads them all.")
 
 
 def runs(arguments: Namespace) -> None:

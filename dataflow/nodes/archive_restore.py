@@ -56,6 +56,7 @@ class _Restore:
         self._catalog, self._archive, self._entries, self._undo = catalog, archive, manifest["nodes"], undo
         self._was, self._folder = manifest["project"], project_folder()
         self._ids = {ObjectId(entry["node"]["_id"]): ObjectId() for entry in self._entries}
+        self._own = set(self._ids.values())
         self._targets = {self._ids.get(entry["node"].get("data_node_id")) for entry in self._entries}
         self._files: set[Path] = set()
 
@@ -64,17 +65,20 @@ class _Restore:
         for entry in self._entries:
             with about(subject(entry["node"])):
                 nodes.append(self._define(entry))
-        for at, (entry, node) in enumerate(zip(self._entries, nodes, strict=True)):
+        pairs = list(zip(self._entries, nodes, strict=True))
+        # At once, since each look at a database costs in proportion to the datasets that it holds.
+        versions = reads.observe(self._catalog, [node for entry, node in pairs if entry.get("records")])
+        for at, (entry, node) in enumerate(pairs):
             with about(subject(node)):
                 if entry.get("files"):
                     self._put_files(at, entry["files"], node)
                 elif entry.get("records"):
-                    self._put_records(at, entry.get("memory"), node)
+                    self._put_records(at, entry.get("memory"), node, versions[node["_id"]])
         return nodes
 
     def _define(self, entry: Document) -> Document:
         new = self._checked(self._renumbered(entry["node"]))
-        if not {*new.get("_needs", ()), new.get("_writes", new["_id"])} <= set(self._ids.values()):
+        if not {*new.get("_needs", ()), new.get("_writes", new["_id"])} <= self._own:
             raise ValueError("a node names another that is not in the archive")
         if entry.get("records") and ("_location" not in new or "_must_exist" in new):
             raise ValueError("a node that takes no records has some")
@@ -142,7 +146,7 @@ class _Restore:
             place = node.get("path") or f'its data in the database "{node["db_name"]}"'
             raise UsageError(f"{place} exists already, and a restore overwrites nothing. Remove or rename that first.")
 
-    def _put_records(self, at: int, memory: bytes | None, node: Document) -> None:
+    def _put_records(self, at: int, memory: bytes | None, node: Document, version: str) -> None:
         producer = definitions.producer(self._catalog, node["_id"])
         if memory and not isinstance(codec.decode(memory)["state"], dict):
             raise TypeError("a `state` is not a dict")
@@ -153,7 +157,6 @@ class _Restore:
             self._archive.open(f"{at}/{RECORDS}") as member,
         ):
             written = staging.write(cut(read_records(member)))
-            version = reads.observe(self._catalog, [node])[node["_id"]]
             self._refuse_existing(node)
             writes.publish(lease, dataset, staging, [written], version, outcome)
             self._undo.callback(dataset.drop)

@@ -20,7 +20,11 @@ from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.node import from_document
 from dataflow.nodes.params import as_read
+from dataflow.records import schema
+from dataflow.records.batches import cut
 from dataflow.stores.mongodb.client import driver_errors
+
+SCHEMA_RECORDS = 10_000
 
 
 def data_node(name: str) -> DataNode:
@@ -56,7 +60,7 @@ def listing() -> list[dict[str, Any]]:
 
 
 def description(name: str) -> dict[str, Any]:
-    """The node's row, with its options, the text of its code, and the count and schema of its records."""
+    """The node's row, with its options, the text of its code, the count of its records, and the schema of the first."""
     node = find(name)
     with driver_errors():
         graph = Graph.load(current())
@@ -69,7 +73,10 @@ def description(name: str) -> dict[str, Any]:
     readable = (target := graph.target(document)) and not target.get("_unlisted")  # as where reading would run code
     if readable and target and "_pattern" in target:
         readable = _has_file(target)
-    return row | {"count": node.count(), "schema": node.infer_schema()} if readable else row
+    if not readable:
+        return row
+    count, first = node.count(), node.stream(limit=SCHEMA_RECORDS)
+    return row | {"count": count, "schema": schema.infer(cut(first)), "schema_of": min(count, SCHEMA_RECORDS)}
 
 
 def _has_file(target: Document) -> bool:

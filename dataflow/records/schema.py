@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from dataflow.errors import DataError, UsageError, did_you_mean
@@ -16,12 +17,14 @@ _ALSO_FITS = {"float": "integer", "decimal": "integer", "datetime": "date", "dat
 
 def infer(batches: Iterable[list[Record]]) -> dict[str, dict[str, Any]]:
     """Each field with its `types`, the commonest first, and the `null_share` of records where it is null or missing."""
-    seen: dict[str, Counter[type]] = {}
-    total = 0
+    pairs, total = Counter[tuple[str, type]](), 0
     for batch in batches:
         total += len(batch)
-        for name in field_names(batch):
-            seen.setdefault(name, Counter()).update(type(record.get(name)) for record in batch)
+        kinds = map(type, chain.from_iterable(map(dict.values, batch)))
+        pairs.update(zip(chain.from_iterable(batch), kinds, strict=True))
+    seen: dict[str, Counter[type]] = {}
+    for (name, kind), count in pairs.items():
+        seen.setdefault(name, Counter())[kind] = count
     for counts in seen.values():
         del counts[type(None)]
     return {
