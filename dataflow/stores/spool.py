@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
-from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches
-
+T = TypeVar("T")
 _IN_MEMORY_BYTES = 8_000_000
 
 
 @contextmanager
-def spooled(batches: Batches, in_memory: int = _IN_MEMORY_BYTES) -> Iterator[Callable[[], Iterator[list[Record]]]]:
+def spooled(batches: Iterable[T], in_memory: int = _IN_MEMORY_BYTES) -> Iterator[Callable[[], Iterator[T]]]:
     """Drains `batches`, and gives a function that reads them again, one read at a time."""
 
-    def read() -> Iterator[list[Record]]:
+    def read() -> Iterator[T]:
         kept.seek(0)
         return (pickle.load(kept) for _ in range(count))
 
