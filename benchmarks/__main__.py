@@ -10,6 +10,8 @@ from pathlib import Path
 
 from benchmarks import bulk, cluster, console, events, files, graphs, logs, nodes, refresh, stores
 from benchmarks.harness import Row, database
+from benchmarks.wide import commands
+from benchmarks.wide import graphs as large_graphs
 from benchmarks.wide import nodes as wide
 from dataflow import settings
 from dataflow.catalog.server import EmbeddedServer
@@ -38,6 +40,8 @@ def main() -> None:
         "console": lambda: console.pages(arguments.records),
         "every-store": lambda: wide.on_each_store(arguments.records, arguments.only),
         "every-shape": lambda: wide.on_each_shape(arguments.records, arguments.only),
+        "every-command": lambda: commands.every_command(arguments.records, arguments.only),
+        "large-graphs": large_graphs.growth,
     }
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(suites)} (default: all)")
     arguments = parser.parse_args()

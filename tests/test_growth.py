@@ -41,6 +41,11 @@ def sent(mongo):
     return sent
 
 
+def test_a_count_leaves_the_records_on_the_server(orders, sent):
+    count, documents = sent(lambda: orders.count({"status": "paid", "id": {">=": 1000, "!=": 1001}}))
+    assert count == 999 and documents < 500
+
+
 def test_a_count_agrees_with_a_read_where_the_server_would_not(project):
     moment = datetime(2024, 1, 1, tzinfo=UTC)
     values = [1, 1.0, True, "1", None, [1], [None], [], {"a": 1}, float("nan"), 0.1, moment, date(2024, 1, 1)]
@@ -58,6 +63,11 @@ def test_show_reads_only_the_first_records(orders, sent, monkeypatch):
     shown, documents = sent(lambda: lookup.description("orders"))
     assert (shown["count"], shown["schema_of"], list(shown["schema"])) == (ROWS, 10, ["id", "status"])
     assert documents < 500
+
+
+def test_a_csv_export_reads_the_records_once(orders, sent):
+    count, documents = sent(lambda: orders.export_file("orders.csv"))
+    assert count == ROWS <= documents < 2 * ROWS
 
 
 def test_a_schema_does_not_look_for_every_field_in_every_record():

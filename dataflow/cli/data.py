@@ -18,7 +18,6 @@ from dataflow.nodes.lookup import find
 from dataflow.nodes.sql import query_batches
 from dataflow.records.extended_json import to_json
 from dataflow.records.values import Record
-from dataflow.stores.spool import spooled
 
 TERMINAL_ROWS = 100
 log = logging.getLogger("dataflow")
@@ -107,5 +106,4 @@ def _print_as_json(records: Iterable[Record]) -> None:
 def _print_as_csv(batches: Iterable[list[Record]]) -> None:
     from dataflow.stores.formats.csv_writer import write_csv
 
-    with spooled(batches) as read:  # the writer reads twice, and the query must run once
-        write_csv(sys.stdout, read)
+    write_csv(sys.stdout, lambda: batches)

@@ -17,7 +17,7 @@ from dataflow.code.secrets import SHORTEST_SECRET, known_secrets, leak
 from dataflow.engine.binding import every_file
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError, about
-from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_line, is_for_data, project_folder, record_line
+from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_lines, is_for_data, project_folder, record_lines
 from dataflow.nodes.computing import opened
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
@@ -46,7 +46,7 @@ def write_archive(node: Any, path: Path, data: bool) -> int:
                     entry |= _dump_records(archive, at, catalog, each, graph.producer(each))
                 _refuse_secrets(entry)
             entries.append(entry)
-        archive.writestr(MANIFEST, as_line({"format": FORMAT, "project": str(project_folder()), "nodes": entries}))
+        archive.writestr(MANIFEST, as_lines([{"format": FORMAT, "project": str(project_folder()), "nodes": entries}]))
     return len(entries)
 
 
@@ -62,7 +62,7 @@ def _dump_records(
     def write(snapshot: Snapshot) -> Document:
         with archive.open(f"{at}/{RECORDS}", "w", force_zip64=True) as member:
             for batch in snapshot.scan():
-                member.write(b"".join(map(record_line, batch)))
+                member.write(record_lines(batch))
         return {"records": True}
 
     if not open_dataset(catalog, node).exists():

@@ -9,12 +9,13 @@ from __future__ import annotations
 import zipfile
 from collections.abc import Iterator
 from datetime import date
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO, Any
 
 from dataflow import settings
 from dataflow.errors import DataError
-from dataflow.records.extended_json import check_values, from_json, to_json
+from dataflow.records.extended_json import check_values, from_json, to_json_lines
 from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record
 from dataflow.stores.formats.packing import check_member, check_unpacked
@@ -38,18 +39,20 @@ def is_for_data(path: PurePath) -> bool:
     return bool(path.parts) and not (path.is_absolute() or hidden or special)
 
 
-def as_line(value: Any) -> bytes:
-    return _checked(to_json(value).encode("utf-8", "backslashreplace") + b"\n")
+def as_lines(values: list[Any]) -> bytes:
+    return b"".join([_checked(f"{line}\n".encode("utf-8", "backslashreplace")) for line in to_json_lines(values)])
 
 
-def record_line(record: Record) -> bytes:
-    """The record, then the names of its dates, which Extended JSON does not tell from datetimes."""
-    return as_line([record, *(name for name, value in record.items() if type(value) is date)])
+def record_lines(records: list[Record]) -> bytes:
+    """Each record, then the names of its dates, which Extended JSON does not tell from datetimes."""
+    if date not in set(map(type, chain.from_iterable(map(dict.values, records)))):
+        return as_lines([[record] for record in records])
+    return as_lines([[each, *(name for name, value in each.items() if type(value) is date)] for each in records])
 
 
 def read_records(stream: IO[bytes]) -> Iterator[Record]:
     for record, *dates in _values(stream):
-        yield {**record, **{name: record[name].date() for name in dates}}
+        yield {**record, **{name: record[name].date() for name in dates}} if dates else {**record}
 
 
 def read_manifest(archive: zipfile.ZipFile, path: Path) -> Record:

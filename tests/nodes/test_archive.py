@@ -119,7 +119,7 @@ def test_records_come_back_in_every_store(store):
 
 def test_a_date_stays_a_date():
     record = {"day": date(2024, 1, 31), "at": datetime(2024, 1, 31, 0, 0, 0, 1, UTC)}
-    assert list(archive.read_records(BytesIO(archive.record_line(record)))) == [record]
+    assert list(archive.read_records(BytesIO(archive.record_lines([record])))) == [record]
 
 
 def test_state_comes_back_with_its_output_and_read_only_data_stays_out(move, mongo):

@@ -159,7 +159,8 @@ def _create(connection: Connection, table: Table, schema: pa.Schema, batches: It
         return connection.from_arrow(data if schema.names else pa.table({_NO_COLUMNS: pa.nulls(len(data))}))
 
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_schema(table)}")
-    relation(schema.empty_table()).query("_batch", f"CREATE OR REPLACE TABLE {_path(table)} AS FROM _batch")
+    empty = pa.Table.from_batches([], schema)  # `empty_table` would import pandas
+    relation(empty).query("_batch", f"CREATE OR REPLACE TABLE {_path(table)} AS FROM _batch")
     for batch in batches:
         relation(batch).query("_batch", f"INSERT INTO {_path(table)} FROM _batch")
 

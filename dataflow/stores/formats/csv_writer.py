@@ -6,10 +6,9 @@ import codecs
 import logging
 import re
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import chain
 from typing import IO, Any, TextIO, cast
 from uuid import UUID
 
@@ -17,10 +16,12 @@ from bson import ObjectId
 
 from dataflow.errors import DataError
 from dataflow.records.extended_json import iso_text, to_json
+from dataflow.records.schema import field_names
 from dataflow.records.values import from_numpy, show
 from dataflow.stores.formats import text
 from dataflow.stores.formats.formulas import guard, needs_guard
 from dataflow.stores.formats.packing import Batches
+from dataflow.stores.spool import spooled
 
 log = logging.getLogger("dataflow")
 
@@ -48,25 +49,36 @@ def write(separator: str, stream: IO[bytes], read: Batches, fields: Sequence[str
 
 
 def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None, separator: str = ",") -> int:
-    """Writes a header and a row for each record, and returns their number. Without `fields`, it reads twice."""
-    if fields is None:
-        fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(read()))))
-    if len(fields) > text.MAX_COLUMNS:
-        raise DataError(f"the records have more than {text.MAX_COLUMNS:,} distinct fields. Export them as JSON.")
-    speller = _Speller()
-    empty = separator * (len(fields) - 1)
+    """Writes a header and a row for each record, and returns their number. It reads them once."""
+    speller, names, widths = _Speller(), [] if fields is None else list(fields), []
     count = 0
-    stream.write((separator.join(map(speller.cell, fields)) if fields else NO_COLUMNS) + "\n")
-    for batch in filter(None, read()):
-        if not fields:
+
+    def rows() -> Iterator[list[str]]:
+        nonlocal count
+        for batch in filter(None, read()):
+            names[:] = {**dict.fromkeys(names), **dict.fromkeys(field_names(batch))} if fields is None else fields
+            if len(names) > text.MAX_COLUMNS:
+                raise DataError(
+                    f"the records have more than {text.MAX_COLUMNS:,} distinct fields. Export them as JSON."
+                )
+            columns = [speller.column(name, [record.get(name) for record in batch], count) for name in names]
+            lines = list(map(separator.join, zip(*columns, strict=True))) or [""] * len(batch)
+            widths.append((max(1, len(names)), count))
+            count += len(batch)
+            yield lines
+
+    with spooled(rows()) as spelt:  # the last record may bring a new column
+        if count and not names:
             raise DataError("the records have no fields, so CSV cannot hold them. Export them as JSON.")
-        columns = [speller.column(name, [record.get(name) for record in batch], count) for name in fields]
-        lines = list(map(separator.join, zip(*columns, strict=True)))
-        if len(longest := max(lines, key=len)) > text.MAX_RECORD_CHARACTERS:
-            raise text.too_long_to_write(count + lines.index(longest) + 1)
-        # The quotes tell a record of nulls from the empty rows that spreadsheets leave, which an import skips.
-        stream.write("\n".join(['""' + line if line == empty else line for line in lines]) + "\n")
-        count += len(batch)
+        stream.write((separator.join(map(speller.cell, names)) if names else NO_COLUMNS) + "\n")
+        empty = separator * (len(names) - 1)
+        for lines, (width, before) in zip(spelt(), widths, strict=True):
+            padding = separator * (len(names) - width)
+            if len(longest := max(lines, key=len)) + len(padding) > text.MAX_RECORD_CHARACTERS:
+                raise text.too_long_to_write(before + lines.index(longest) + 1)
+            # The quotes tell a record of nulls from the empty rows that spreadsheets leave, which an import skips.
+            blank = empty[len(padding) :]
+            stream.write("".join([f"{line}{padding}\n" if line != blank else f'""{empty}\n' for line in lines]))
     if speller.guarded:
         log.warning(
             "%d cell(s) that a spreadsheet would run as a formula were exported as text, behind an apostrophe. "
@@ -88,7 +100,7 @@ class _Speller:
             return list(map(_SPELL[kind], values))
         if not others and kind is str:
             whole = "".join(values)
-            if not (_needs_quotes(whole) or _not_unicode(whole) or any(map(needs_guard, values))):
+            if not (_needs_quotes(whole) or _not_unicode(whole) or any(map(needs_guard, set(values)))):
                 return values
         cells: list[str] = []
         try:

@@ -9,7 +9,15 @@ from contextlib import closing
 from typing import IO
 
 from dataflow.errors import DataError
-from dataflow.records.extended_json import DECODER, TOO_DEEP, check_depth, check_values, most_values, to_json
+from dataflow.records.extended_json import (
+    DECODER,
+    TOO_DEEP,
+    check_depth,
+    check_values,
+    most_values,
+    to_json,
+    to_json_lines,
+)
 from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record, show
 from dataflow.stores.formats import text
@@ -145,19 +153,22 @@ def write_array(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) 
 def _encoded(read: Batches, fields: Sequence[str] | None) -> Iterator[list[bytes]]:
     number = 0
     for batch in filter(None, read()):
-        lines = []
-        for record in batch:
-            number += 1
-            if fields is not None:
-                record = {name: record[name] for name in fields if name in record}
-            try:
-                # UTF-8 cannot hold half a surrogate pair, and Python's escape for one is also JSON's.
-                lines.append((line := to_json(record)).encode("utf-8", "backslashreplace"))
-            except DataError as error:
-                raise DataError(f"record {number}{_bad_field(record)}: {error}") from None
-            if len(line) > text.MAX_RECORD_CHARACTERS:
-                raise text.too_long_to_write(number)
-        yield lines
+        if fields is not None:
+            batch = [{name: record[name] for name in fields if name in record} for record in batch]
+        try:
+            lines = to_json_lines(batch)
+        except DataError:
+            for at, record in enumerate(batch, number + 1):
+                try:
+                    to_json(record)
+                except DataError as error:
+                    raise DataError(f"record {at}{_bad_field(record)}: {error}") from None
+            raise
+        if len(longest := max(lines, key=len)) > text.MAX_RECORD_CHARACTERS:
+            raise text.too_long_to_write(number + lines.index(longest) + 1)
+        number += len(lines)
+        # UTF-8 cannot hold half a surrogate pair, and Python's escape for one is also JSON's.
+        yield [line.encode("utf-8", "backslashreplace") for line in lines]
 
 
 def _bad_field(record: Record) -> str:

@@ -6,7 +6,8 @@ Its own matching differs from `where` (in lists, dotted names and patterns), so 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -18,6 +19,8 @@ from dataflow.records.values import Record, keys_of, show
 from dataflow.records.where import ONE_OF, Condition
 
 _BOUNDS = {"<": "$lte", "<=": "$lte", ">": "$gte", ">=": "$gte"}  # inclusive, as an operand loses its microseconds
+_EXACT_BOUNDS = {"<": "$lt", "<=": "$lte", ">": "$gt", ">=": "$gte"}
+_DECIMAL_DIGITS = 34  # to which MongoDB rounds a float that it compares with a decimal
 _MOST_LISTED = 100_000
 _MOST_SORTED_STEPS = 14  # each one doubles the ways to read a path, and so the pipeline
 
@@ -32,6 +35,23 @@ def narrowing(conditions: list[Condition]) -> dict[str, Any]:
             filters.append({path: {"$in": operand}})
         elif operator in _BOUNDS and _compares_alike(operand):
             filters.append({path: {_BOUNDS[operator]: operand}})
+    return {"$and": filters} if filters else {}
+
+
+def exactly(conditions: list[Condition]) -> dict[str, Any] | None:
+    """A filter that passes just the records that meet the conditions, if there is one."""
+    filters: list[dict[str, Any]] = []
+    for path, operator, operand, _ in conditions:
+        values = list(operand) if isinstance(operand, list) else [operand]
+        if not _is_plain(path) or len(values) > _MOST_LISTED or not all(map(_compares_exactly, values)):
+            return None
+        no_list = {"$not": {"$type": "array"}}
+        if operator in (ONE_OF, "!="):
+            filters.append({"$and" if operator == ONE_OF else "$nor": [{path: {"$in": values, **no_list}}]})
+        elif operator in _EXACT_BOUNDS:
+            filters.append({path: {_EXACT_BOUNDS[operator]: operand, **no_list}})
+        else:
+            return None
     return {"$and": filters} if filters else {}
 
 
@@ -83,6 +103,14 @@ def _compares_alike(value: Any) -> bool:
     if isinstance(value, int):
         return abs(value) < 2**63
     return value is None or isinstance(value, float | str | date | ObjectId | UUID)
+
+
+def _compares_exactly(value: Any) -> bool:
+    if type(value) is float:
+        return len(Decimal(value).as_tuple().digits) <= _DECIMAL_DIGITS
+    if type(value) is datetime:
+        return not value.microsecond % 1000
+    return type(value) in (int, bool, str, type(None), date, ObjectId) and _compares_alike(value)
 
 
 def _value_at(value: Any, path: str) -> dict[str, Any]:

@@ -87,9 +87,11 @@ class MongoSnapshot(Snapshot):
         return rest.finish(self._fetch(query, projection))
 
     def count(self, conditions: list[Condition]) -> int:
-        if conditions:
+        wanted = queries.exactly(conditions)
+        if conditions and (wanted is None or not self._ranged or self.start or self.stop):
             return sum(map(len, self.read(Query(conditions, fields=[]))))
-        counted = self._run({"aggregate": self.name, "pipeline": [{"$count": "rows"}], "cursor": {}})
+        pipeline = [{"$match": wanted}, {"$count": "rows"}]
+        counted = self._run({"aggregate": self.name, "pipeline": pipeline, "cursor": {}})
         return sum(entry["rows"] for batch in counted for entry in batch)
 
     def page(self, query: Query, size: int, cursor: str | None) -> Page:
