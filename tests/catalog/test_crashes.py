@@ -16,7 +16,7 @@ from pymongo import MongoClient
 import dataflow
 from dataflow import DataNode
 from dataflow.catalog.catalog import current
-from tests.support.processes import COMMAND, python, wait_for, write
+from tests.support.processes import COMMAND, is_alive, python, wait_for, write
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -171,13 +171,6 @@ def test_a_parallel_run_killed_at_a_random_moment_leaves_no_worker_or_staging():
         copy.compute()
         wait_for(lambda: not any(map(is_alive, workers)))  # noqa: B023
         assert (copy.count({"n": value}), staging()) == (60_000, [])
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_dead_holder_whose_process_id_is_reused_is_outwaited():

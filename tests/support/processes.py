@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 from textwrap import dedent
 
+import psutil
+
 COMMAND = [str(Path(sys.executable).with_name("dataflow"))]
 
 
@@ -24,3 +26,10 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
     return result
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
