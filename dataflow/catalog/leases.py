@@ -31,6 +31,7 @@ LEASE_SECONDS = 20.0
 _BEATS_PER_LEASE = 5
 _LONGEST_POLL_SECONDS = 0.25
 log = logging.getLogger("dataflow")
+_in_use: set[str] = set()  # the tokens with which this process holds a lease, or waits for one
 
 
 class LeaseLost(DataflowError):
@@ -44,6 +45,8 @@ class Lease:
         self._catalog = catalog
         self._mine = {"_id": key, "lease.token": token}
         self._outcome: Document = {}
+        self._unsent: Document | None = None  # a release that did not reach the server
+        self._stands = False
         self.state = state
         self.inherited = "lease" in state
 
@@ -58,12 +61,21 @@ class Lease:
         self._outcome |= changes
         self.state = {**self.state, **changes}
 
+    def stand(self) -> None:
+        """Says that the write is complete with or without its outcome. An error now would only have it made twice."""
+        self._stands = True
+
     def _release(self, settled: bool) -> None:
         # A holder that could not clean up leaves an expired lease, so that the next one does.
         update: Document = {"$unset": {"lease": 1}} if settled else {"$set": {"lease.until": None, "lease.token": None}}
         if self._outcome:
             update |= {"$set": self._outcome | update.get("$set", {}), "$inc": {"revision": 1}}
-        self._update(update, durable=False)
+        try:
+            self._update(update, durable=False)
+        except (PyMongoError, LeaseLost) as error:
+            self._unsent = update if isinstance(error, PyMongoError) else None
+            if settled and not self._stands:
+                raise
 
     def _update(self, update: Any, durable: bool) -> None:
         if not self._catalog.collection("states", durable).update_one(self._mine, update).matched_count:
@@ -72,36 +84,43 @@ class Lease:
     def _beat(self, released: threading.Event) -> None:
         for beat in count(1):
             if released.wait(LEASE_SECONDS / _BEATS_PER_LEASE):
-                return
+                break
             with suppress(PyMongoError, LeaseLost):  # the holder finds out when it next records something
                 self._update([{"$set": {"lease.until": _expiry()}}], durable=False)
                 if beat % 3 == 0:
                     keep_up(self._catalog)
+        # This process may live on, and others would then wait out the lease after an outage of a moment.
+        deadline = time.monotonic() + LEASE_SECONDS
+        while self._unsent and time.monotonic() < deadline:
+            time.sleep(_LONGEST_POLL_SECONDS)
+            with suppress(PyMongoError):
+                self._catalog.collection("states", durable=False).update_one(self._mine, self._unsent)
+                return
 
 
 @contextmanager
 def hold(catalog: Catalog, key: ObjectId, name: str) -> Iterator[Lease]:
     """Waits for the lease, and holds it through the block."""
-    token = secrets.token_hex(8)
-    lease = Lease(catalog, key, token, _acquire(catalog, key, name, token))
-    released = threading.Event()
-    threading.Thread(target=lease._beat, args=[released], name="dataflow-lease", daemon=True).start()
+    token, released = secrets.token_hex(8), threading.Event()
+    _in_use.add(token)
     try:
-        yield lease
-    except BaseException:
-        with suppress(PyMongoError, LeaseLost):
+        lease = Lease(catalog, key, token, _acquire(catalog, key, name, token))
+        threading.Thread(target=lease._beat, args=[released], name="dataflow-lease", daemon=True).start()
+        try:
+            yield lease
+        except BaseException:
             lease._release(settled=False)
-        raise
-    else:
+            raise
         lease._release(settled=True)
     finally:
         released.set()
+        _in_use.remove(token)
 
 
 def is_held(state: Document) -> bool:
     """Whether a live run holds the lease, as far as this host's clock can tell."""
     lease = state.get("lease")
-    return bool(lease and lease["until"] and lease["until"].timestamp() > time.time() and not has_died(lease))
+    return bool(lease and lease["until"] and lease["until"].timestamp() > time.time() and not _is_abandoned(lease))
 
 
 def this_process() -> Document:
@@ -120,6 +139,15 @@ def has_died(process: Document) -> bool:
     return False
 
 
+def _is_abandoned(lease: Document) -> bool:
+    """A server that crashes forgets the latest releases, and this process knows which were its own."""
+    return has_died(lease) or (lease.get("name") == process_name() and lease["token"] not in _in_use)
+
+
+def _of(lease: Document) -> Document:
+    return {"lease.token": lease["token"]}
+
+
 def _acquire(catalog: Catalog, key: ObjectId, name: str, token: str) -> Document:
     states = catalog.collection("states", durable=False)
     mine = {"token": token, "name": process_name(), **this_process(), "until": _expiry()}
@@ -134,8 +162,8 @@ def _acquire(catalog: Catalog, key: ObjectId, name: str, token: str) -> Document
         if current is None:
             with suppress(DuplicateKeyError):
                 states.insert_one({"_id": key, "revision": 0})
-        elif (holder := current.get("lease")) and has_died(holder) and {"lease.token": holder["token"]} not in free:
-            free.append({"lease.token": holder["token"]})
+        elif (holder := current.get("lease")) and _is_abandoned(holder) and _of(holder) not in free:
+            free.append(_of(holder))
         else:
             if holder and pause == _LONGEST_POLL_SECONDS and not said:
                 log.info("%s: waiting for process %s on %s", name, holder["pid"], holder["host"].split("/")[0])

@@ -143,6 +143,7 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
         if not replace and not dataset.is_empty():
             if rows := accumulating.accumulate(node, dataset, batches):
                 lease.conclude(changed=datetime.now(UTC))
+            lease.stand()
             return rows
 
         def still_empty() -> None:
@@ -154,6 +155,7 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
             if written.rows or replace:
                 version = versions.observe(catalog, node, [dataset.name])[dataset.name]
                 publish(lease, dataset, staging, [written], version, _ADDED, True, None if replace else still_empty)
+        lease.stand()
         return written.rows
 
 

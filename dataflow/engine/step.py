@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from bson import ObjectId
@@ -29,7 +29,7 @@ from dataflow.engine.results import COMPUTED, FAILED, Step
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Failure, Recipe
-from dataflow.errors import UsageError
+from dataflow.errors import DataflowError, UsageError
 from dataflow.stores.dataset import Dataset, NeedsRebuild
 from dataflow.stores.mongodb.client import driver_errors
 
@@ -47,6 +47,14 @@ class Stepper:
     journal: Journal
     build_shape: Callable[[Recipe, Loader], Shape]
     adopting: set[ObjectId]
+
+    def __post_init__(self) -> None:
+        """Clears what interrupted runs left beside nodes that are fresh, and so will get no step."""
+        for node in self.survey.nodes:
+            state = self.survey.state(node)
+            if "lease" in state and not leases.is_held(state) and not self.survey.reasons(node):
+                with suppress(DataflowError), driver_errors(), leased(self.survey, node):
+                    pass
 
     def take(self, node: Document, step: Step, forced: bool, alone: bool) -> None:
         """Fills in `step`. A failure of the node is recorded there, not raised."""

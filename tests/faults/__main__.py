@@ -21,7 +21,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--database", action="append", choices=report.DATABASES, help="only this one")
     parser.add_argument("--kind", choices=KINDS, help="only this kind")
-    parser.add_argument("--first", type=int, default=0, help="the number of each database's first fault, to repeat or resume")
+    parser.add_argument(
+        "--first", type=int, default=0, help="the number of each database's first fault, to repeat or resume"
+    )
     parser.add_argument("--log", type=Path, default=os.devnull, help="a file that gains a JSON line for each try")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

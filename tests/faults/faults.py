@@ -60,7 +60,7 @@ def crash(trial, stop, draw):
     """The data's server, or less often the catalog's."""
     server = trial.world.servers["mongodb" if draw.random() < 0.25 else trial.world.database]
     servers.kill(server)
-    stop.release(cut=server is trial.world.servers[stop.database])
+    stop.release()
     server.start()
 
 
@@ -83,4 +83,6 @@ def disk(trial, stop, draw):
     return True
 
 
-KINDS = {"step": kill, "reply": cut} | {each.__name__: each for each in (kill, worker, interrupt, pause, cut, crash, disk)}
+KINDS = {"step": kill, "reply": cut} | {
+    each.__name__: each for each in (kill, worker, interrupt, pause, cut, crash, disk)
+}

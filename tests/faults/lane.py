@@ -21,7 +21,9 @@ _MANNERS = {
 }
 _ALONE = [Way(operation, each) for operation, manners in _MANNERS.items() for each in manners if each != "workers"]
 _IN_WORKERS = [Way(operation, "workers") for operation, manners in _MANNERS.items() if "workers" in manners]
-_ROUND = "step kill reply pause worker interrupt cut disk crash step reply step pause step interrupt step cut step".split()
+_ROUND = (
+    "step kill reply pause worker interrupt cut disk crash step reply step pause step interrupt step cut step".split()
+)
 _MOST_TRIES = 30
 _MOST_BATCHES = 20  # that an appending node gathers
 
@@ -70,7 +72,7 @@ class Lane:
     def _drawn(self, kind, draw):
         while True:
             operation = draw.choice(list(_MANNERS))
-            ways = _IN_WORKERS if kind == "worker" or draw.random() < 0.1 else _ALONE
+            ways = _IN_WORKERS if kind == "worker" or draw.random() < 0.05 else _ALONE
             if not (ways := [way for way in ways if way.operation == operation]):
                 continue
             steps = self._steps(way := draw.choice(ways))

@@ -28,4 +28,6 @@ def summary(results, seconds):
             stopped = {(each["operation"], each["manner"], tuple(each["step"])) for each in steps}
             print(f"{database}: stopped at {len(stopped)} of {steps[0]['steps']} writes")
     reads, problems = sum(each.get("reads", 0) for each in results), sum(bool(each["problem"]) for each in results)
-    print(f"{len(landed)} faults landed in {len(results)} tries and {seconds:.0f} s; {reads} reads; {problems} problems")
+    print(
+        f"{len(landed)} faults landed in {len(results)} tries and {seconds:.0f} s; {reads} reads; {problems} problems"
+    )

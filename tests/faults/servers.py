@@ -43,6 +43,7 @@ def postgresql(folder, data):
 def mysql(folder, data):
     # With a binary log, the server meets a full disk by sleeping for a minute.
     lean = "--skip-log-bin", "--performance-schema=OFF", "--innodb-redo-log-capacity=32M"
+    lean += "--tls-version=", "--auto-generate-certs=OFF"  # the proxy reads the requests
     return sql_servers.mysql(folder, data, True, *lean)
 
 

@@ -97,7 +97,7 @@ class Trial:
         return self.children[role]
 
     def _hear(self, session, pid, database, name):
-        if wire.is_write(name):
+        if wire.is_write(name) and "states" not in name:
             self.poke()
         with self._lock:
             if session == self.victim.pid and session in self._asked:

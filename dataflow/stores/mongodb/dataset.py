@@ -138,7 +138,7 @@ class MongoDataset(Dataset):
             pending.apply_deletions(self._db, self.name)
         if additions in waiting:
             with suppress(DataError):  # it was undone, and its writer was never told that it had succeeded
-                pending.apply_additions(self._db, self.name, resuming=True)
+                pending.apply_additions(self._db, self.name, waiting[additions].uuid, resuming=True)
         return bool(token and transactions.was_applied(self._db, self.name, token))
 
     def reindex(self, before: Sequence[Index]) -> None:
@@ -172,7 +172,7 @@ class MongoDataset(Dataset):
                 pending.refuse_known_ids(self._db, staging.name, self.name)
             transactions.announce(self._db, self.name, token, keys)
             staging.rename(pending_names(self.name)[0])
-        pending.apply_additions(self._db, self.name)
+        pending.apply_additions(self._db, self.name, Collection.ours(staging.identity or "").uuid)
         return rows
 
     def _rehearse(self, waiting: str, keys: Sequence[str], collection: Collection) -> None:

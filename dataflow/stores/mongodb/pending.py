@@ -6,13 +6,18 @@ Every step here can be repeated, so whoever holds the lease next can finish it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
+from typing import Any
 
+from bson import Binary
 from pymongo import DeleteOne
+from pymongo.errors import OperationFailure
 
-from dataflow.errors import DataError
+from dataflow.errors import DataChanged, DataError
 from dataflow.stores.mongodb import transactions, upserts
+from dataflow.stores.mongodb.client import DURABLE
 from dataflow.stores.mongodb.codec import bodies_in, documents
 from dataflow.stores.mongodb.collections import Db, describe, next_id, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
@@ -20,6 +25,8 @@ from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, Chunk, chunks_of, ins
 from dataflow.stores.read_ahead import read_ahead
 
 _AT_ONCE = 5000
+_KNOWN = "_known_to_dataflow"
+_GONE = (26, 43, 175, 361)  # no such collection or cursor, one that was dropped under a read, or another in its place
 
 
 def refuse_known_ids(db: Db, staging: str, name: str) -> None:
@@ -29,33 +36,58 @@ def refuse_known_ids(db: Db, staging: str, name: str) -> None:
         raise refusal({"code": DUPLICATE_KEY, "keyValue": {"_id": known["_id"]}})
 
 
-def apply_additions(db: Db, name: str, resuming: bool = False) -> None:
-    """Applies the pending additions. If the collection refuses one, undoes them all and raises DataError."""
+def apply_additions(db: Db, name: str, uuid: Binary | None, resuming: bool = False) -> None:
+    """Applies the pending additions with this UUID. If the collection refuses one, undoes all and raises DataError.
+
+    A writer that was paused may find a later writer's additions under the same name, and must leave those alone.
+    """
     additions, deletions = pending_names(name)
     token, keys = transactions.announced(db, name)
     try:
         if keys:
-            apply_upserts(db, additions, name, keys)
+            apply_upserts(db, additions, name, keys, uuid)
         else:
-            if resuming:
-                _delete_listed(db, additions, name)
-            copy(db, additions, name)
+            copy(db, additions, name, uuid, resuming)
     except DataError:
-        if keys:  # they were rehearsed, so only a rule that another program has just added can refuse one
-            db.drop_collection(additions)
-        else:
-            db[additions].rename(deletions)
-            apply_deletions(db, name)
+        with _unless_gone():
+            if keys:  # they were rehearsed, so only a rule that another program has just added can refuse one
+                db.command("drop", additions, collectionUUID=uuid, writeConcern=DURABLE)
+            else:
+                db[additions].rename(deletions, collectionUUID=uuid)
+                apply_deletions(db, name)
         raise
     transactions.completed(db, name, token)
-    db.drop_collection(additions)
+    with suppress(DataChanged), _unless_gone():
+        db.command("drop", additions, collectionUUID=uuid, writeConcern=DURABLE)
 
 
-def copy(db: Db, source: str, name: str) -> None:
+def copy(db: Db, source: str, name: str, uuid: Binary | None = None, resuming: bool = False) -> None:
     """Inserts the documents byte for byte. `$merge` would be slower, and would reorder their fields."""
-    uuid = describe(db, [name])[name].uuid
-    for array in read_ahead(raw_batches(db, {"find": source, "batchSize": _AT_ONCE}, _AT_ONCE)):
-        insert(db, name, uuid, Chunk(bodies_in(array), made_ids=False), 0)
+    target = describe(db, [name])[name].uuid
+    # Those that have arrived are passed over. To delete them first would lose them, if this were paused meanwhile.
+    known = {"from": name, "localField": "_id", "foreignField": "_id", "as": _KNOWN}
+    rest = [{"$lookup": known}, {"$match": {_KNOWN: []}}, {"$unset": _KNOWN}] if resuming else []
+    for array in read_ahead(_waiting(db, source, uuid, rest)):
+        insert(db, name, target, Chunk(bodies_in(array), made_ids=False), 0)
+
+
+def _waiting(db: Db, name: str, uuid: Binary | None, pipeline: list[Any]) -> Generator[bytes, None, None]:
+    command = {"aggregate": name, "pipeline": pipeline, "cursor": {"batchSize": _AT_ONCE}}
+    with _unless_gone():
+        yield from raw_batches(db, command | ({"collectionUUID": uuid} if uuid else {}), _AT_ONCE)
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except OperationFailure as error:
+        if error.code not in _GONE:
+            raise
+        raise DataChanged(
+            "another writer took over while this one was paused, and has settled this write. "
+            "Look for its records before you add them again."
+        ) from None
 
 
 def wrapped(chunk: Chunk) -> Chunk:
@@ -63,24 +95,20 @@ def wrapped(chunk: Chunk) -> Chunk:
     return Chunk([b"\x03record\0" + documents([body], None) + b"\0" for body in chunk.bodies], made_ids=True)
 
 
-def apply_upserts(db: Db, staging: str, name: str, keys: Sequence[str]) -> None:
+def apply_upserts(db: Db, staging: str, name: str, keys: Sequence[str], uuid: Binary | None = None) -> None:
     found = describe(db, [name])[name]
     first_id = next_id(db, name, found)
-    for array in raw_batches(db, {"find": staging, "batchSize": _AT_ONCE}, _AT_ONCE):
+    for array in _waiting(db, staging, uuid, []):
         for chunk in chunks_of([[waiting["record"] for waiting in records_in(array)]], {}):
             first_id = upserts.apply(db, name, found, chunk, keys, first_id)
 
 
 def apply_deletions(db: Db, name: str) -> None:
     deletions = pending_names(name)[1]
-    _delete_listed(db, deletions, name)
-    db.drop_collection(deletions)
-
-
-def _delete_listed(db: Db, listing: str, name: str) -> None:
-    with db[listing].find({}, {"_id": 1}, batch_size=_AT_ONCE) as ids:
+    with db[deletions].find({}, {"_id": 1}, batch_size=_AT_ONCE) as ids:
         while some := list(islice(ids, _AT_ONCE)):
             db[name].bulk_write(deletes_of(some), ordered=False)
+    db.drop_collection(deletions)
 
 
 def deletes_of(records: list[dict[str, object]]) -> list[DeleteOne]:
