@@ -1,11 +1,14 @@
 """What must hold after a fault. Each check raises AssertionError."""
 
 import json
+import re
 from contextlib import suppress
 
 from tests.faults import model
 from tests.faults.trial import PATIENCE_SECONDS
 from tests.support.processes import wait_for
+
+_TRACEBACK = re.compile(r"Traceback .*\n(?!.*/job\.py)")  # one that starts in the user's code is shown on purpose
 
 
 def check(trial, servers_failed):
@@ -13,7 +16,7 @@ def check(trial, servers_failed):
     hung = trial.finish()
     assert not hung, f"never ended: {hung}"
     for role, child in trial.children.items():
-        assert "Traceback" not in child.output(), f"the {role} printed a traceback"
+        assert not _TRACEBACK.search(child.output()), f"the {role} printed a traceback"
         assert role == "victim" or servers_failed or not child.status(), f"the {role} failed, although it met no fault"
     reads = [json.loads(line) for line in trial.children["reader"].output().splitlines()]
     for name, version in reads:

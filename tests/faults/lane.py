@@ -21,9 +21,8 @@ _MANNERS = {
 }
 _ALONE = [Way(operation, each) for operation, manners in _MANNERS.items() for each in manners if each != "workers"]
 _IN_WORKERS = [Way(operation, "workers") for operation, manners in _MANNERS.items() if "workers" in manners]
-_ROUND = (
-    "step kill reply pause worker interrupt cut disk crash step reply step pause step interrupt step cut step".split()
-)
+_ROUND = ["step", "kill", "reply", "pause", "interrupt", "cut", "worker", "disk", "crash"]
+_ROUND += ["step", "reply", "step", "pause", "step", "interrupt", "step", "cut", "step"]
 _MOST_TRIES = 30
 _MOST_BATCHES = 20  # that an appending node gathers
 

@@ -40,6 +40,10 @@ class Trial:
         operation, manner = self.way
         if manner != "unchanged":
             self.graph.change(self.world.new_batch(self._large and operation != "add"))
+        if operation == "refresh" and not self.graph.will_refresh():  # a crash may have cost it its lineage
+            self.world.discard(operation)
+            self.graph = self.world.graph(operation)
+            self.graph.change(self.world.new_batch(self._large))
         self._pokes, theirs = children.context.Pipe()
         with theirs:
             self.children["reader"] = Child("reader", children.reader, theirs, self.factors)

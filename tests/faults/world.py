@@ -112,6 +112,9 @@ class Graph:
         source.clear({"batch": self.in_source[:-2]})
         self.in_source = [*self.in_source[-2:], batch]
 
+    def will_refresh(self):
+        return dataflow.plan(self.node).steps[self.node].mode == "incremental"
+
     def importing(self, write):
         """The command that makes this write."""
         file = Path(f"{write.batch}.jsonl")
