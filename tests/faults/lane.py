@@ -77,8 +77,10 @@ class Lane:
             steps = self._steps(way := draw.choice(ways))
             if kind == "worker":
                 steps = [step for step in steps if step.by_worker]
-            elif kind in ("pause", "disk"):
+            elif kind == "pause":
                 steps = steps[:-1]  # the last lets go of the lease
+            elif kind == "disk":  # while there are still records to write
+                steps = steps[: max(at for at, step in enumerate(steps) if wire.is_records(step.name))]
             if kind == "reply":
                 steps = [step for step in steps if wire.is_commit(step.name)]
             elif draw.random() < 0.6:

@@ -32,7 +32,7 @@ def mongodb(folder, data):
     command += ["--wiredTigerCacheSizeGB=0.25", "--oplogSize=100", "--slowms=60000"]
     command += ["--setParameter=diagnosticDataCollectionEnabled=false"]
     # Frequent checkpoints keep recovery short, and a journal of small files soon notices a full disk.
-    command += ["--syncdelay=10", "--wiredTigerEngineConfigString=log=(file_max=1MB,prealloc=false)"]
+    command += ["--syncdelay=10", "--wiredTigerEngineConfigString=log=(file_max=200KB,prealloc=false)"]
     return sql_servers.Server(command, socket, f"mongodb://{quote(socket, safe='')}/?directConnection=true", leads)
 
 

@@ -31,5 +31,9 @@ def is_write(name):
     return bool(_WRITE.match(name))
 
 
+def is_records(name):
+    return name.lower().startswith(("insert", "copy"))
+
+
 def is_commit(name):
     return bool(_COMMIT.match(name))
