@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bson import ObjectId
+from bson.errors import InvalidId
 from pymongo.errors import DuplicateKeyError
 
 from dataflow.catalog import bindings, definitions, reads, writes
@@ -28,7 +29,7 @@ from dataflow.stores.formats.packing import DAMAGED
 from dataflow.stores.mongodb import codec
 from dataflow.stores.mongodb.client import driver_errors
 
-_MALFORMED = (*DAMAGED, LookupError, TypeError, ValueError, AttributeError, NotImplementedError)
+_MALFORMED = (*DAMAGED, LookupError, TypeError, ValueError, AttributeError, InvalidId)
 _CODE: dict[str, Any] = {"name": str, "folder": str, "roots": list, "origin": str, "file": str | None}
 _CODE |= {"source": str | None}
 _COPY = {"copy": bytes, "python": str, "sources": list, "imports": list, "missing": list}
@@ -100,7 +101,7 @@ class _Restore:
             is_target = given["_id"] in self._targets
             node.path = str(self._inside(node.path) if is_target else self._folder / node.path)
         if isinstance(node, CommandNode) and Path(node.folder).is_relative_to(self._was):
-            node.folder = self._folder / Path(node.folder).relative_to(self._was)
+            node.folder = str(self._folder / Path(node.folder).relative_to(self._was))
         node._document = {name: value for name, value in node._document.items() if name != "dependency_ids"}
         node._check_options()
         new = {**node.to_mongo(), "_id": given["_id"], "_cls": str(given["_cls"]), "_type": str(given["_type"])}
