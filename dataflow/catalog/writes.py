@@ -141,8 +141,13 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
     """Adds the records, or swaps them for the whole contents. Returns their number."""
     with writing(catalog, node) as (lease, dataset):
         if not replace and not dataset.is_empty():
-            if rows := accumulating.accumulate(node, dataset, batches):
+            # Where the writer picks the ids, one that lost its lease would pick those of its successor's records.
+            token = secrets.token_hex(8) if getattr(dataset, "writers_pick_ids", False) else None
+            if token:
+                lease.intend(dataset.database.url, intent={"token": token, "outcome": {}})
+            if rows := accumulating.accumulate(node, dataset, batches, token):
                 lease.conclude(changed=datetime.now(UTC))
+            lease.conclude(intent=None)
             lease.stand()
             return rows
 

@@ -1,16 +1,16 @@
 """Leases that could not be released, and writers that go on after they lost one."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 import pytest
 from pymongo import MongoClient
 from pymongo.errors import AutoReconnect
 
-from dataflow import DataChanged, WhereNode
+from dataflow import DataChanged, DataflowError, WhereNode
 from dataflow.catalog import leases, writes
 from dataflow.catalog.catalog import current
-from dataflow.stores.mongodb import dataset, pending
+from dataflow.stores.mongodb import collections, dataset, pending
 from tests.support.nodes import holding
 from tests.support.processes import wait_for
 
@@ -59,7 +59,8 @@ def test_an_add_stands_and_its_lease_is_freed_although_the_release_met_an_outage
         raise AutoReconnect
 
     node = holding("n", numbers(1))
-    with before_first(leases.Lease, "_update", outage):
+    patches, cut = ExitStack(), before_first(leases.Lease, "_update", outage)
+    with before_first(leases.Lease, "_release", lambda: patches.enter_context(cut)), patches:
         assert node.add(numbers(2)) == 1
     wait_for(lambda: not states().find_one({"lease": {"$exists": True}}))
     assert node.all() == numbers(1, 2)
@@ -104,6 +105,24 @@ def test_a_paused_writer_leaves_alone_what_a_later_one_has_committed(large, paus
             with pytest.raises(DataChanged, match="has settled this write"):
                 node.add(numbers(2, 3, 4))
     assert (node.all(), staging()) == (numbers(1, 2, 3, 4, 5, 6), [])
+
+
+@pytest.mark.parametrize("transaction_bytes", [0, 10**6], ids=["staged", "in a transaction"])
+def test_a_writer_paused_after_it_chose_its_ids_adds_and_undoes_nothing(monkeypatch, transaction_bytes):
+    def next_id(*arguments):
+        monkeypatch.setattr(dataset, "next_id", collections.next_id)
+        chosen = collections.next_id(*arguments)
+        expire()
+        node.add(numbers(3))
+        return chosen
+
+    node = holding("n", numbers(1))
+    monkeypatch.setattr(dataset, "TRANSACTION_BYTES", transaction_bytes)
+    monkeypatch.setattr(dataset, "next_id", next_id)
+    with pytest.raises(DataflowError) as error:
+        node.add(numbers(2))
+    assert (node.all(), staging()) == (numbers(1, 3), [])
+    assert "took over" in str(error.value)
 
 
 def test_finishing_an_interrupted_add_deletes_nothing(large, mongo):

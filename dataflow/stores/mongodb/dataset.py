@@ -40,6 +40,7 @@ TRANSACTION_DELETES = 50_000
 @dataclass(frozen=True)
 class MongoDataset(Dataset):
     database: MongoDatabase
+    writers_pick_ids = True
 
     @property
     def _db(self) -> Db:
