@@ -65,7 +65,7 @@ def crash(trial, stop, draw):
 
 
 def disk(trial, stop, draw):
-    """It holds the servers' data and dataflow's caches. A server that it brings down is started again."""
+    """It holds the servers' data and dataflow's caches. Once it has room, the servers are started again."""
 
     def all_up():
         return all(server.process.poll() is None for server in world.servers.values())
@@ -76,10 +76,9 @@ def disk(trial, stop, draw):
         wait_for(lambda: trial.victim.status() is not None or not all_up(), _FULL_SECONDS)
     if trial.victim.status() == 0 and all_up():
         return False
-    for server in world.servers.values():  # one may be on its way down
-        if server.process.poll() is not None or server is world.servers[world.database]:
-            servers.kill(server)
-            server.start()
+    for server in world.servers.values():  # one that is up may be on its way down
+        servers.kill(server)
+        server.start()
     return True
 
 
