@@ -12,7 +12,7 @@ from tests.support.processes import wait_for
 _OUTAGE_SECONDS = 1.5
 _FULL_SECONDS = 5
 # A lease that is soon over, and a command that gives up before an outage ends.
-CONSTANTS = {"pause": {"LEASE_SECONDS": 0.4}} | {kind: {"_WAIT_FOR_SERVER_MS": 600} for kind in ("cut", "reply")}
+CONSTANTS = {"pause": {"LEASE_SECONDS": 0.4}} | {kind: {"FIRST_CONTACT_SECONDS": 1} for kind in ("cut", "reply")}
 
 
 def kill(trial, stop, draw):

@@ -18,7 +18,7 @@ _COMMIT = re.compile(r"commit|rename", re.IGNORECASE)
 def name_of(database, data):
     if database == "mongodb":
         found = _MONGODB.match(data)
-        name = found and re.sub(r"\.[0-9a-f]{16}", "", b" ".join(filter(None, found.groups())).decode())
+        name = found and re.sub(r"\.[0-9a-f]{16}|\d+", "", b" ".join(filter(None, found.groups())).decode())
         if name == "update dataflow.states" and b"$$NOW" in data:  # a heartbeat
             return None
     else:
