@@ -80,7 +80,7 @@ class Lane:
             elif kind == "pause":
                 steps = steps[:-1]  # the last lets go of the lease
             elif kind == "disk":  # while there are still records to write
-                steps = steps[: max(at for at, step in enumerate(steps) if wire.is_records(step.name))]
+                steps = steps[: max((at for at, step in enumerate(steps) if wire.is_records(step.name)), default=0)]
             if kind == "reply":
                 steps = [step for step in steps if wire.is_commit(step.name)]
             elif draw.random() < 0.6:
