@@ -142,7 +142,7 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
     with writing(catalog, node) as (lease, dataset):
         if not replace and not dataset.is_empty():
             # Where the writer picks the ids, one that lost its lease would pick those of its successor's records.
-            token = secrets.token_hex(8) if getattr(dataset, "writers_pick_ids", False) else None
+            token = secrets.token_hex(8) if dataset.writers_pick_ids else None
             if token:
                 lease.intend(dataset.database.url, intent={"token": token, "outcome": {}})
             if rows := accumulating.accumulate(node, dataset, batches, token):

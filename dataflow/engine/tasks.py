@@ -29,7 +29,9 @@ from dataflow.records.values import Record, show
 from dataflow.stores.mongodb.client import driver_errors
 
 _PACKAGE = str(Path(__file__).parents[1])
-_PLUMBING = re.compile(r"/(contextlib\.py|concurrent/futures/|pymongo/synchronous/client_session|pymongo/_csot)")
+_PLUMBING = re.compile(
+    r"/((contextlib|functools)\.py|concurrent/futures/|pymongo/synchronous/client_session|pymongo/_csot)"
+)
 _REPORT_SECONDS = 0.25
 
 

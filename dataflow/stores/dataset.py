@@ -236,6 +236,7 @@ class Dataset(ABC):
     name: str
     indexes: tuple[Index, ...] = ()
     schema: dict[str, str] = field(default_factory=dict, compare=False)
+    writers_pick_ids = False  # rather than the server, so that even a plain `append` needs a token
 
     @abstractmethod
     def snapshot(self) -> Snapshot:

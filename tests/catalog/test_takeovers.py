@@ -7,7 +7,7 @@ import pytest
 from pymongo import MongoClient
 from pymongo.errors import AutoReconnect
 
-from dataflow import DataChanged, DataflowError, WhereNode
+from dataflow import DataChanged, DataflowError, UpsertNode, WhereNode
 from dataflow.catalog import leases, writes
 from dataflow.catalog.catalog import current
 from dataflow.stores.mongodb import collections, dataset, pending
@@ -146,3 +146,22 @@ def test_a_run_clears_what_a_forced_run_left_beside_a_fresh_node():
         raise KeyboardInterrupt
     assert staging()
     assert (node.compute().steps["node"].state, staging()) == ("fresh", [])
+
+
+def test_a_paused_upsert_does_not_undo_a_later_one(large):
+    node = UpsertNode.create("n", index_key="n")
+    node.add([{"n": 1, "by": "first"}])
+    later = [{"n": 1, "by": "later"}]
+    paused = before_first(pending.transactions, "transact", lambda: (expire(), node.add(later)))
+    with paused, pytest.raises(DataChanged, match="has settled this write"):
+        node.add([{"n": 1, "by": "paused"}])
+    assert (node.all(), staging()) == (later, [])
+
+
+def test_a_paused_clear_does_not_delete_a_later_record_with_the_same_id(monkeypatch):
+    monkeypatch.setattr(dataset, "TRANSACTION_DELETES", 0)
+    node = holding("n", numbers(1, 2))
+    paused = before_first(pending.transactions, "transact", lambda: (expire(), node.add(numbers(3))))
+    with paused, pytest.raises(DataChanged, match="has settled this write"):
+        node.clear({"n": 2})
+    assert (node.all(), staging()) == (numbers(1, 3), [])

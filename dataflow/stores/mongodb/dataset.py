@@ -109,8 +109,8 @@ class MongoDataset(Dataset):
         if not first:
             return 0
         if few and self.database.replicated:
-            delete = partial(self._db[self.name].bulk_write, pending.deletes_of(list(chain.from_iterable(first))))
-            return transactions.transact(self._db, self.name, None, lambda s: delete(session=s))[0].deleted_count
+            delete = partial(pending.delete, self._db, self.name, list(chain.from_iterable(first)))
+            return transactions.transact(self._db, self.name, None, delete)[0]
         with self._staged(chunks_of(chain(first, batches), {}), 0) as (staging, rows):
             staging.rename(pending_names(self.name)[1])
         pending.apply_deletions(self._db, self.name)

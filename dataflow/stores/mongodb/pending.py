@@ -8,20 +8,22 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from bson import Binary
 from pymongo import DeleteOne
+from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError
 from dataflow.stores.mongodb import transactions, upserts
-from dataflow.stores.mongodb.client import DURABLE
+from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.codec import bodies_in, documents
 from dataflow.stores.mongodb.collections import Db, describe, next_id, pending_names
 from dataflow.stores.mongodb.cursors import raw_batches, records_in
 from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, Chunk, chunks_of, insert, refusal
+from dataflow.stores.mongodb.transactions import SETTLED, Applier, unfenced
 from dataflow.stores.read_ahead import read_ahead
 
 _AT_ONCE = 5000
@@ -42,33 +44,35 @@ def apply_additions(db: Db, name: str, uuid: Binary | None, resuming: bool = Fal
     A writer that was paused may find a later writer's additions under the same name, and must leave those alone.
     """
     additions, deletions = pending_names(name)
-    token, keys = transactions.announced(db, name)
+    apply, (token, keys) = transactions.merging(db, name), transactions.announced(db, name)
     try:
         if keys:
-            apply_upserts(db, additions, name, keys, uuid)
+            apply_upserts(db, additions, name, keys, uuid, apply)
         else:
-            copy(db, additions, name, uuid, resuming)
+            copy(db, additions, name, uuid, resuming, apply)
     except DataError:
         with _unless_gone():
             if keys:  # they were rehearsed, so only a rule that another program has just added can refuse one
-                db.command("drop", additions, collectionUUID=uuid, writeConcern=DURABLE)
+                _drop(db, additions, uuid)
             else:
                 db[additions].rename(deletions, collectionUUID=uuid)
                 apply_deletions(db, name)
         raise
     transactions.completed(db, name, token)
     with suppress(DataChanged), _unless_gone():
-        db.command("drop", additions, collectionUUID=uuid, writeConcern=DURABLE)
+        _drop(db, additions, uuid)
 
 
-def copy(db: Db, source: str, name: str, uuid: Binary | None = None, resuming: bool = False) -> None:
+def copy(
+    db: Db, source: str, name: str, uuid: Binary | None = None, resuming: bool = False, apply: Applier = unfenced
+) -> None:
     """Inserts the documents byte for byte. `$merge` would be slower, and would reorder their fields."""
     target = describe(db, [name])[name].uuid
     # Those that have arrived are passed over. To delete them first would lose them, if this were paused meanwhile.
     known = {"from": name, "localField": "_id", "foreignField": "_id", "as": _KNOWN}
     rest = [{"$lookup": known}, {"$match": {_KNOWN: []}}, {"$unset": _KNOWN}] if resuming else []
     for array in read_ahead(_waiting(db, source, uuid, rest)):
-        insert(db, name, target, Chunk(bodies_in(array), made_ids=False), 0)
+        apply(partial(insert, db, name, target, Chunk(bodies_in(array), made_ids=False), 0))
 
 
 def _waiting(db: Db, name: str, uuid: Binary | None, pipeline: list[Any]) -> Generator[bytes, None, None]:
@@ -84,10 +88,7 @@ def _unless_gone() -> Iterator[None]:
     except OperationFailure as error:
         if error.code not in _GONE:
             raise
-        raise DataChanged(
-            "another writer took over while this one was paused, and has settled this write. "
-            "Look for its records before you add them again."
-        ) from None
+        raise DataChanged(SETTLED) from None
 
 
 def wrapped(chunk: Chunk) -> Chunk:
@@ -95,22 +96,32 @@ def wrapped(chunk: Chunk) -> Chunk:
     return Chunk([b"\x03record\0" + documents([body], None) + b"\0" for body in chunk.bodies], made_ids=True)
 
 
-def apply_upserts(db: Db, staging: str, name: str, keys: Sequence[str], uuid: Binary | None = None) -> None:
+def apply_upserts(
+    db: Db, staging: str, name: str, keys: Sequence[str], uuid: Binary | None = None, apply: Applier = unfenced
+) -> None:
     found = describe(db, [name])[name]
     first_id = next_id(db, name, found)
     for array in _waiting(db, staging, uuid, []):
         for chunk in chunks_of([[waiting["record"] for waiting in records_in(array)]], {}):
-            first_id = upserts.apply(db, name, found, chunk, keys, first_id)
+            first_id = apply(partial(upserts.apply, db, name, found, chunk, keys, first_id))
 
 
 def apply_deletions(db: Db, name: str) -> None:
     deletions = pending_names(name)[1]
-    with db[deletions].find({}, {"_id": 1}, batch_size=_AT_ONCE) as ids:
-        while some := list(islice(ids, _AT_ONCE)):
-            db[name].bulk_write(deletes_of(some), ordered=False)
-    db.drop_collection(deletions)
+    if (found := describe(db, [deletions]).get(deletions)) is None:
+        return
+    apply = transactions.merging(db, name)
+    for array in _waiting(db, deletions, found.uuid, [{"$project": {"_id": 1}}]):
+        apply(partial(delete, db, name, records_in(array)))
+    with suppress(DataChanged), _unless_gone():
+        _drop(db, deletions, found.uuid)
 
 
-def deletes_of(records: list[dict[str, object]]) -> list[DeleteOne]:
+def _drop(db: Db, name: str, uuid: Binary | None) -> None:
+    write(db, {"drop": name, "collectionUUID": uuid}, DURABLE)
+
+
+def delete(db: Db, name: str, records: list[dict[str, Any]], session: ClientSession | None) -> int:
     """One delete for each id: on a clustered collection, `$in` would scan the whole range between them."""
-    return [DeleteOne({"_id": record["_id"]}) for record in records]
+    deletes = [DeleteOne({"_id": record["_id"]}) for record in records]
+    return db[name].bulk_write(deletes, ordered=False, session=session).deleted_count if deletes else 0

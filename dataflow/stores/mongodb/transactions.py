@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from secrets import token_hex
 from typing import Any, TypeVar
 
 from bson import Timestamp
@@ -19,9 +20,15 @@ from pymongo.read_concern import ReadConcern
 from dataflow.errors import DataChanged
 from dataflow.stores.dataset import RESERVED_PREFIX
 from dataflow.stores.mongodb.collections import Db
+from dataflow.stores.mongodb.connecting import Client
 
 T = TypeVar("T")
 TAKEN_OVER = "another writer took over while this one was paused. Nothing was published."
+SETTLED = (
+    "another writer took over while this one was paused, and has settled this write. "
+    "Look for its records before you add them again."
+)
+Applier = Callable[[Callable[[ClientSession | None], Any]], Any]
 FENCES = f"{RESERVED_PREFIX}fences"
 _REMEMBERED = 1000  # takeovers, through which a paused writer stays fenced off
 _DURABLE = WriteConcern("majority", j=True)
@@ -56,14 +63,32 @@ def announce(db: Db, name: str, token: str | None, keys: Sequence[str]) -> None:
 
 
 def announced(db: Db, name: str) -> tuple[str | None, list[str]]:
-    """Also counts the merge that is about to start."""
-    db[FENCES].update_one({"_id": name}, {"$inc": {"merges": 1}})
     fence = db[FENCES].find_one({"_id": name}) or {}
     return fence.get("waiting"), fence.get("keys", [])
 
 
+def unfenced(batch: Callable[[ClientSession | None], T]) -> T:
+    return batch(None)
+
+
+def merging(db: Db, name: str) -> Applier:
+    """Starts to apply a pending write. What it returns applies one batch, unless another has started on it since."""
+    mine = {"merger": token_hex(8)}
+    db[FENCES].update_one({"_id": name}, {"$inc": {"merges": 1}, "$set": mine}, upsert=True)
+
+    def apply(batch: Callable[[ClientSession | None], T]) -> T:
+        def fenced(session: ClientSession) -> T:
+            if not db[FENCES].update_one({"_id": name, **mine}, {"$inc": {"merges": 1}}, session=session).matched_count:
+                raise DataChanged(SETTLED)
+            return batch(session)
+
+        return transact(db, name, None, fenced)[0]
+
+    return apply if isinstance(db.client, Client) and db.client.replicated else unfenced
+
+
 def merges(db: Db, name: str) -> int:
-    """A number that moves before any pending additions are applied, even those that only replace records."""
+    """A number that moves before any pending write is applied, even one that only replaces records."""
     return (db[FENCES].find_one({"_id": name}, ["merges"]) or {}).get("merges", 0)
 
 
