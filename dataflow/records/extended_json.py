@@ -187,7 +187,13 @@ def _unwrap(pairs: list[tuple[str, Any]]) -> Any:
         raise DataError(f"{show(fields)} is not valid Extended JSON. Correct the value, or rename its key.") from None
 
 
-DECODER = json.JSONDecoder(object_pairs_hook=_unwrap)
+def _finite(text: str) -> float:
+    if isfinite(number := float(text)):
+        return number
+    raise DataError(f"the number {show(text)} is too large for a float. Write it as text, or as a $numberDecimal.")
+
+
+DECODER = json.JSONDecoder(object_pairs_hook=_unwrap, parse_float=_finite)
 _encode = json.JSONEncoder(
     ensure_ascii=False,
     check_circular=False,

@@ -136,15 +136,25 @@ def in_field_order(value: Any) -> Any:
 
 def digest_of(value: Any) -> bytes:
     """Sixteen bytes that are the same exactly for equal values, where keeping `key_of` would take too much memory."""
+    if isinstance(value, dict):  # as `key_of` would, with no call for most fields
+        key: Any = {
+            name: item if type(item) in _OWN_KEY else _spelt(key_of(item)) for name, item in sorted(value.items())
+        }
+    else:
+        key = _spelt(key_of(value))
+    return xxhash.xxh3_128_digest(repr(key).encode(errors="surrogatepass"))
 
-    def spelt(key: Any) -> Any:
-        if isinstance(key, tuple):
-            return tuple(map(spelt, key))
-        if isinstance(key, int | float | Decimal):
-            return ["number", float(key) if key in (inf, -inf) else key.as_integer_ratio()]
+
+def _spelt(key: Any) -> Any:
+    """Equal numbers get one form, whatever their types."""
+    if isinstance(key, tuple):
+        return tuple(map(_spelt, key))
+    if not isinstance(key, int | float | Decimal):
         return key
-
-    return xxhash.xxh3_128_digest(repr(spelt(key_of(value))).encode(errors="surrogatepass"))
+    if key in (inf, -inf):
+        return float(key)
+    above, below = key.as_integer_ratio()
+    return above if below == 1 else [above, below]
 
 
 def rank(value: Any) -> tuple[Any, ...]:

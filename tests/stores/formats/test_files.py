@@ -73,7 +73,8 @@ def test_an_archive_is_read_by_the_name_of_its_one_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("a.csv.gz", gzip.compress(b"a\n1\n")[:-6]), ("a.csv.gz", "a\n1\n"), ("a.csv.zip", "a\n1\n")]
+    ("name", "content"),
+    [("a.csv.gz", gzip.compress(b"a\n1\n", mtime=0)[:-6]), ("a.csv.gz", "a\n1\n"), ("a.csv.zip", "a\n1\n")],
 )
 def test_a_damaged_archive_is_an_error(load, name, content):
     with pytest.raises(DataError, match=f"{name}: it cannot be unpacked"):

@@ -129,3 +129,8 @@ def test_mongodb_exports_read_as_pymongo_reads_them(public_data, name):
     options = json_util.JSONOptions(tz_aware=True)
     expected = [json_util.loads(line, json_options=options) for line in path.read_bytes().splitlines() if line]
     assert list(read_records(path)) == expected
+
+
+def test_a_number_past_the_range_of_a_float_is_refused(load):
+    with pytest.raises(DataError, match=r"line 2: the number '1e999' is too large"):
+        load('{"n": 1e308}\n{"n": 1e999}\n', "a.jsonl")
