@@ -1,6 +1,7 @@
 """Fixtures on real servers. A test that uses the catalog asks for `project`."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -19,6 +20,8 @@ pytest_plugins = ["tests.support.stores", "tests.support.selection"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 _KEPT = ("DATAFLOW_MONGOD", "DATAFLOW_POSTGRESQL_URL", "DATAFLOW_MYSQL_URL")

@@ -20,6 +20,7 @@ from typing import Any
 
 from bson import ObjectId
 from pymongo import ReturnDocument
+from pymongo.collection import Collection
 from pymongo.errors import DuplicateKeyError, PyMongoError
 
 from dataflow.catalog.catalog import Catalog, Document
@@ -99,12 +100,12 @@ class Lease:
 
 
 @contextmanager
-def hold(catalog: Catalog, key: ObjectId, name: str) -> Iterator[Lease]:
+def hold(catalog: Catalog, key: ObjectId, name: str, durable: bool = False) -> Iterator[Lease]:
     """Waits for the lease, and holds it through the block."""
     token, released = secrets.token_hex(8), threading.Event()
     _in_use.add(token)
     try:
-        lease = Lease(catalog, key, token, _acquire(catalog, key, name, token))
+        lease = Lease(catalog, key, token, _acquire(catalog.collection("states", durable), key, name, token))
         threading.Thread(target=lease._beat, args=[released], name="dataflow-lease", daemon=True).start()
         try:
             yield lease
@@ -148,8 +149,7 @@ def _of(lease: Document) -> Document:
     return {"lease.token": lease["token"]}
 
 
-def _acquire(catalog: Catalog, key: ObjectId, name: str, token: str) -> Document:
-    states = catalog.collection("states", durable=False)
+def _acquire(states: Collection[Document], key: ObjectId, name: str, token: str) -> Document:
     mine = {"token": token, "name": process_name(), **this_process(), "until": _expiry()}
     free: list[Document] = [{"lease.until": None}, {"$expr": {"$lt": ["$lease.until", "$$NOW"]}}]
     take = [{"$set": {"lease": mine}}]

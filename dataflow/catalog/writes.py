@@ -27,7 +27,8 @@ _ADDED = {"producer": None, "status": None}
 def writing(catalog: Catalog, node: Document, name: str | None = None) -> Iterator[tuple[Lease, Dataset]]:
     """Holds the data node's lease, once what an interrupted holder left is cleaned up."""
     dataset = open_dataset(catalog, node)
-    with leases.hold(catalog, node["_id"], name or subject(node)) as lease:
+    # A catalog that crashes and forgets the lease would leave a staging on another server that nobody knows of.
+    with leases.hold(catalog, node["_id"], name or subject(node), durable=dataset.database.url != catalog.url) as lease:
         if lease.inherited:
             if (holder := lease.state["lease"])["token"]:  # it did not let go itself
                 dataset.evict(holder["name"])

@@ -28,7 +28,7 @@ from dataflow.records.values import Record
 from dataflow.stores.dataset import TOO_LARGE, NeedsRebuild, Snapshot, Staging, Written
 
 SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
-_COLD = 3  # times as much, if they must start first
+_COLD = 4  # times as much, if they must start first
 _COPIED_ROWS = 40_000  # that take as long again, where splitting an input copies it
 _QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
 _RECORD_SECONDS, _BYTE_SECONDS = 5e-6, 3e-8  # what a built-in node takes

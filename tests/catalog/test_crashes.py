@@ -36,7 +36,7 @@ def total(records):
     return [{"sum": sum(record["n"] for record in records), "by": os.getpid()}]
 """
 
-# Runs some code, and dies by SIGKILL just before its Nth write to the server.
+# For each N that it reads, forks a process that runs some code, and dies by SIGKILL just before its Nth write.
 DYING = """
 import os, sys, itertools, pymongo.monitoring as monitoring, dataflow
 from dataflow.stores.mongodb import dataset, pending
@@ -46,12 +46,16 @@ WRITES = "insert update delete findAndModify create renameCollection drop commit
 class Killer(monitoring.CommandListener):
     commands = itertools.count()
     def started(self, event):
-        if event.command_name in WRITES and next(self.commands) == int(sys.argv[1]):
+        if event.command_name in WRITES and next(self.commands) == int(number):
             os.kill(os.getpid(), 9)
     succeeded = failed = lambda self, event: None
 
 monitoring.register(Killer())
-exec(sys.argv[2])
+for number in sys.stdin:
+    if not os.fork():
+        exec(sys.argv[1])
+        sys.exit()
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
@@ -88,12 +92,15 @@ def staging():
 def each_death(code):
     """Runs `code` again and again, killed one write later each time, and yields after each death."""
     write("dying.py", DYING)
-    for number in range(200):
-        if not (status := subprocess.run([sys.executable, "dying.py", str(number), code]).returncode):
-            assert number > 8
-            return
-        assert status == -signal.SIGKILL
-        yield number
+    command = [sys.executable, "dying.py", code]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as forker:
+        for number in range(200):
+            print(number, file=forker.stdin, flush=True)
+            if not (status := int(forker.stdout.readline())):
+                assert number > 8
+                return
+            assert status == -signal.SIGKILL
+            yield number
 
 
 def test_two_runs_together_compute_each_node_once():

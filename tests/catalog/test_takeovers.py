@@ -165,3 +165,15 @@ def test_a_paused_clear_does_not_delete_a_later_record_with_the_same_id(monkeypa
     with paused, pytest.raises(DataChanged, match="has settled this write"):
         node.clear({"n": 2})
     assert (node.all(), staging()) == (numbers(1, 3), [])
+
+
+def test_a_lease_on_another_servers_data_is_on_disk_before_anything_is_staged(store, mongo):
+    node = holding("n", numbers(1), **store)
+    mongo.dataflow.command("profile", 2)
+    try:
+        node.add(numbers(2), replace=True)
+    finally:
+        mongo.dataflow.command("profile", 0)
+    [taken] = mongo.dataflow.system.profile.find({"command.findAndModify": "dataflow.states"})
+    mongo.dataflow.system.profile.drop()
+    assert taken["command"]["writeConcern"]["j"] is (store["db_backend"] != "mongodb")

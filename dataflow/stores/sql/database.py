@@ -120,7 +120,7 @@ class SqlDatabase(Database):
     def session(self, database: str | None = None) -> Iterator[Session]:
         """Each statement commits alone, unless a BEGIN came first. A failure closes the connection, and so undoes."""
         session = self.connect(database)
-        with session.connection, self.errors():
+        with self.errors(), session.connection:
             try:
                 yield session
             except BaseException:
