@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow.engine import tokens
-from dataflow.engine.packing import Keyed, pack, unpack
+from dataflow.engine.shapes import Keyed
+from dataflow.records.packing import pack, unpack
 from dataflow.stores.dataset import Snapshot
 
 MEMORY_BYTES = 120_000_000  # what one process may hold as records
@@ -61,7 +62,7 @@ def scatter(
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
 
         def flush(number: int) -> None:
-            data = pack(*(waiting[number][start::3] for start in range(3)))
+            data = pack(*(waiting[number][start::3] for start in (1, 0, 2)))
             buckets[number].append(Chunk(file.name, file.tell(), len(data)))
             file.write(data)
             waiting[number].clear()
@@ -97,4 +98,5 @@ def read(bucket: Bucket) -> Iterator[Keyed]:
             data = os.pread(file, chunk.length, chunk.offset)
         finally:
             os.close(file)
-        yield unpack(data)
+        records, keys, ids = unpack(data)
+        yield keys, records, ids

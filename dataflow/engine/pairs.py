@@ -10,8 +10,7 @@ import pickle
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
-from dataflow.engine.packing import Keyed
-from dataflow.engine.shapes import PerKey, RecordFailure
+from dataflow.engine.shapes import Keyed, PerKey, RecordFailure
 from dataflow.engine.trail import Traced, Trail
 from dataflow.errors import DataError
 from dataflow.records.values import Record, key_of, keys_of, show

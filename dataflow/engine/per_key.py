@@ -11,8 +11,7 @@ from typing import Any
 
 from dataflow.engine import buckets, pairs, tokens
 from dataflow.engine.buckets import Bucket
-from dataflow.engine.packing import Keyed
-from dataflow.engine.shapes import Part, PerKey, RecordFailure, RunAll, Tally, outputs
+from dataflow.engine.shapes import Keyed, Part, PerKey, RecordFailure, RunAll, Tally, outputs
 from dataflow.records.batches import as_record, cut
 from dataflow.records.limits import within_limits
 from dataflow.records.values import Record, keys_of

@@ -9,8 +9,7 @@ from typing import Any
 
 from dataflow.engine import buckets
 from dataflow.engine.buckets import Bucket
-from dataflow.engine.packing import Keyed
-from dataflow.engine.shapes import JoinSide, Part, PerPair, RunAll, Tally
+from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
 from dataflow.engine.tokens import NONE
 from dataflow.errors import DataError
 from dataflow.records.batches import WARM, cut

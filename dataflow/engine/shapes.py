@@ -11,6 +11,7 @@ from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
 
+Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
 Transform = Callable[[Traced, list[int]], Batches]  # appends the id behind each record that it gives to the list
 
 

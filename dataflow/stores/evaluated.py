@@ -20,6 +20,7 @@ import xxhash
 from dataflow import settings
 from dataflow.errors import DataChanged, DataError, UsageError
 from dataflow.records.batches import cut
+from dataflow.records.packing import pack, unpack
 from dataflow.records.paths import get, sort
 from dataflow.records.query import Query
 from dataflow.records.values import Record, rank
@@ -101,7 +102,7 @@ def write_chunks(path: str, batches: Batches) -> list[Chunk]:
     with open(path, "ab") as file:
         for batch in filter(None, batches):
             try:
-                data = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
+                data = pack(batch)
             except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
                 raise DataError(f"a record holds something that is not data ({error}). Convert it first.") from None
             chunks.append(Chunk(path, file.tell(), len(data), len(batch), xxhash.xxh3_64_intdigest(data)))
@@ -160,7 +161,7 @@ class Spooled(EvaluatedSnapshot):
             if start < chunk.rows and stop > 0:
                 with open(chunk.path, "rb") as file:
                     file.seek(chunk.offset)
-                    batch = pickle.load(file)
+                    [batch] = unpack(file.read(chunk.length))
                 yield batch[max(start, 0) : stop]
             start, stop = start - chunk.rows, stop - chunk.rows
 

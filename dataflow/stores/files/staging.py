@@ -13,7 +13,7 @@ from typing import Any
 import xxhash
 
 from dataflow.errors import DataChanged, UsageError
-from dataflow.records.batches import enlarged
+from dataflow.records.batches import enlarged, rare_collection
 from dataflow.records.schema import check_records
 from dataflow.stores.dataset import Batches, Staging, Written
 from dataflow.stores.evaluated import Spooled, write_chunks
@@ -72,7 +72,7 @@ class FileStaging(Staging):
         )
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
-        with self._unless_taken_over():
+        with self._unless_taken_over(), rare_collection():
             if not self.ready.exists():
                 write_records(self.ready, self.snapshot(written).scan, format=self._reading.get("format"))
         self._identity = identity_of([(self.ready.name, self.ready)])

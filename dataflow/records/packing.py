@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain, repeat
 from typing import Any
@@ -11,24 +11,24 @@ from typing import Any
 from dataflow.records.batches import records_from
 from dataflow.records.values import Record
 
-Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
 _from_state: Any = datetime  # as pickle calls it, which its declared signature leaves out
 
 
-def pack(keys: Sequence[Hashable], records: list[Record], ids: Any) -> bytes:
+def pack(records: list[Record], *beside: Any) -> bytes:
     names = list(records[0])
     if list(chain.from_iterable(records)) != names * len(records):
-        return pickle.dumps((keys, None, records, ids), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps((None, records, len(records), beside), pickle.HIGHEST_PROTOCOL)
     columns = list(map(_packed, zip(*map(dict.values, records), strict=True)))
-    return pickle.dumps((keys, names, columns, ids), pickle.HIGHEST_PROTOCOL)
+    return pickle.dumps((names, columns, len(records), beside), pickle.HIGHEST_PROTOCOL)
 
 
-def unpack(data: bytes) -> Keyed:
-    keys, names, content, ids = pickle.loads(data)
+def unpack(data: bytes) -> tuple[Any, ...]:
+    """The records, and whatever was packed beside them."""
+    names, content, rows, beside = pickle.loads(data)
     if names is None:
-        return keys, content, ids
+        return content, *beside
     columns = (map(_from_state, values, repeat(UTC)) if are_times else values for are_times, values in content)
-    return keys, records_from(names, columns, len(keys)), ids
+    return records_from(names, columns, rows), *beside
 
 
 def _packed(values: tuple[Any, ...]) -> tuple[bool, Sequence[Any]]:
