@@ -30,6 +30,9 @@ class MongoDB:
         for batch in _batches(records):
             self.db[name].insert_many(batch, ordered=False)
 
+    def count(self, name: str) -> int:
+        return self.db[name].estimated_document_count()
+
     def drop(self, name: str) -> None:
         self.db.drop_collection(name)
 
@@ -59,6 +62,9 @@ class _Sql:
             cursor.execute(f"CREATE TABLE {name} ({columns})")
             self._fill(cursor, name, list(first), chain([first], records))
         self.writer.commit()
+
+    def count(self, name: str) -> int:
+        return execute(self.url, DB, f"SELECT count(*) FROM {name}")[0][0]
 
     def drop(self, name: str) -> None:
         execute(self.url, DB, f"DROP TABLE IF EXISTS {name}")
@@ -122,6 +128,9 @@ class Parquet:
         with self.pa.parquet.ParquetWriter(f"{name}.parquet", first.schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
+
+    def count(self, name: str) -> int:
+        return self.pa.parquet.read_metadata(f"{name}.parquet").num_rows
 
     def drop(self, name: str) -> None:
         if os.path.exists(f"{name}.parquet"):

@@ -57,14 +57,12 @@ def digest(store: str, name: str, job: str, whole: bool) -> tuple[int, int]:
     def plain(value: Any) -> Any:
         return value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) and value.tzinfo else value
 
-    keeps_ids, rows, total = job == "map_reduce", 0, 0
-    hidden = () if keeps_ids else ("_id", "orders_id", "customers_id")
-    for record in DRIVERS[store]().read(name, () if whole else ["_id"][: store == "MongoDB"], ids=True):
-        rows += 1
-        if whole:
-            fields = sorted((field, plain(value)) for field, value in record.items() if field not in hidden)
-            total += xxhash.xxh3_64_intdigest(repr(fields).encode())
-    return rows, total
+    def hashed(record: dict[str, Any]) -> int:
+        fields = sorted((field, plain(value)) for field, value in record.items() if field not in hidden)
+        return xxhash.xxh3_64_intdigest(repr(fields).encode())
+
+    driver, hidden = DRIVERS[store](), () if job == "map_reduce" else ("_id", "orders_id", "customers_id")
+    return driver.count(name), sum(map(hashed, driver.read(name, ids=True))) if whole else 0
 
 
 @contextmanager
