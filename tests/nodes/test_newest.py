@@ -21,7 +21,7 @@ def test_the_later_record_wins_a_tie_however_the_work_is_split(jobs, memory, mon
 def test_only_the_newest_of_each_key_is_spilt(monkeypatch):
     spilt, pack = [], buckets.pack
     monkeypatch.setattr(buckets, "MEMORY_BYTES", 50_000)
-    monkeypatch.setattr(buckets, "pack", lambda keys, records, ids: spilt.extend(keys) or pack(keys, records, ids))
+    monkeypatch.setattr(buckets, "pack", lambda records, keys, ids: spilt.extend(keys) or pack(records, keys, ids))
     computed(NewestNode, [{"id": n % 3, "at": n} for n in range(5000)], id_key="id", date_key="at")
     assert sorted(spilt) == [0, 1, 2]
 
