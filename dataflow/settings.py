@@ -42,6 +42,11 @@ class Project:
         """The folder for the embedded server's data and the caches."""
         return self.path("HOME") or (self.folder / ".dataflow" if self.folder else _user_home())
 
+    @property
+    def spill(self) -> Path:
+        """The folder for what does not fit in memory. /tmp may itself be memory."""
+        return self.home / "spill"
+
     def get(self, name: str) -> str | None:
         """The setting `DATAFLOW_<name>`, or None."""
         if name == "URL" and self.url:

@@ -122,4 +122,5 @@ def _insert(db: Any, records: Iterator[Any]) -> None:
 
 if __name__ == "__main__":
     _, name, url, database = sys.argv
-    globals()[name](pymongo.MongoClient(url)[database])
+    with pymongo.MongoClient(url) as client:
+        globals()[name](client[database])

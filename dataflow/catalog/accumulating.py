@@ -5,7 +5,8 @@ A data node's document says which: `_keys` are its key's fields, and `_time` mak
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,7 @@ from dataflow.catalog.catalog import Document
 from dataflow.errors import DataError
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
-from dataflow.records.values import Record, digest_of, rank, show
+from dataflow.records.values import Record, are_alike, digest_of, rank, show
 from dataflow.stores.dataset import Batches, Dataset, Snapshot
 from dataflow.stores.spool import spooled
 
@@ -82,11 +83,13 @@ def news(node: Document, dataset: Dataset, old: Snapshot | None, batches: Batche
 
     known: set[tuple[Hashable, Any, bytes]] = set()
     for batch in map(dataset.as_stored, keyed(node, batches)):
-        for record in (record for record in batch if get(record, time_path) is None):
+        for record in (record for record, time in zip(batch, column(batch, time_path), strict=True) if time is None):
             raise DataError(f'the record {show(record)} has no "{time_path}", which says which is the newest.')
+        if old is not None:
+            batch = _without_plain_repeats(batch, old, keys, time_path, newest.keys())
         unseen = set(keys_at(batch, keys)) - newest.keys()
         if old is not None and unseen:
-            for stored in old.read(Query.of({path: column(batch, path) for path in keys})):
+            for stored in _with_keys_of(batch, old, keys):
                 for fact in facts(stored):
                     if fact[0] in unseen:
                         note(*fact)
@@ -96,6 +99,31 @@ def news(node: Document, dataset: Dataset, old: Snapshot | None, batches: Batche
                 note(*fact)
                 kept.append(record)
         yield kept
+
+
+def _without_plain_repeats(
+    batch: list[Record], old: Snapshot, keys: Sequence[str], time_path: str, noted: Container[Hashable]
+) -> list[Record]:
+    """Most records repeat their key's newest. Where they do so field for field, that takes no digest to see."""
+    found = keys_at(batch, keys)
+    single = {key for key, count in Counter(found).items() if count == 1 and key not in noted}
+    newest: dict[Hashable, Record] = {}
+    for stored in _with_keys_of(batch, old, keys) if single else ():
+        for key, record in zip(keys_at(stored, keys), stored, strict=True):
+            if key in single and (
+                key not in newest or rank(get(record, time_path)) >= rank(get(newest[key], time_path))
+            ):
+                newest[key] = record
+    return [
+        record
+        for key, record in zip(found, batch, strict=True)
+        if key not in newest or not are_alike(record, with_value(newest[key], time_path, get(record, time_path)))
+    ]
+
+
+def _with_keys_of(batch: list[Record], old: Snapshot, keys: Sequence[str]) -> Batches:
+    """At least the stored records that share a key with one of the batch."""
+    return old.read(Query.of({path: column(batch, path) for path in keys}))
 
 
 def _last_by_key(read: Read, keys: Sequence[str]) -> Iterator[list[Record]]:

@@ -48,7 +48,7 @@ class Attempt:
         caches.keep_only(self.folder, [] if isinstance(stamp, str) else [name for name, *_ in stamp["files"]])
 
     def outcome(self, build: Build, run_id: str, rows: int) -> Document:
-        memory = codec.documents(codec.encode([{"state": build.memory}]), None) if build.memory else None
+        memory = codec.document({"state": build.memory}) if build.memory else None
         if memory and len(memory) > _LARGEST_MEMORY_BYTES:
             raise DataError(f"its `state` takes {len(memory):,} bytes, and {_LARGEST_MEMORY_BYTES:,} is the most.")
         outcome = {"status": None, "producer": self._node["_id"], "run": run_id, "computed": datetime.now(UTC)}

@@ -30,7 +30,7 @@ Bucket = list[Chunk]
 
 def memory_for(records: Snapshot) -> int:
     """About how many bytes the records take as dicts in a hash table."""
-    return records.rows * 400 + records.size * 4
+    return records.rows * 400 + records.size * (1 if records.carries else 4)
 
 
 def fits(records: Snapshot) -> bool:

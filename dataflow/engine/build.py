@@ -18,7 +18,7 @@ from dataflow.catalog.catalog import Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
-from dataflow.engine import jobs, parts
+from dataflow.engine import jobs, pace, parts
 from dataflow.engine.pool import Lost, Pool
 from dataflow.engine.shapes import Output, Part, PerRecord, Whole
 from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_worker
@@ -27,12 +27,6 @@ from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
 from dataflow.stores.dataset import TOO_LARGE, NeedsRebuild, Snapshot, Staging, Written
 
-SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
-_COLD = 4  # times as much, if they must start first
-_COPIED_ROWS = 40_000  # that take as long again, where splitting an input copies it
-_QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
-_RECORD_SECONDS, _BYTE_SECONDS = 5e-6, 3e-8  # what a built-in node takes
-_UNKNOWN_PACE = 1e-2  # seconds a record, for code that has never been timed
 MOST_LOSSES = 3  # of a cluster's workers, that one piece of work survives
 T = TypeVar("T")
 
@@ -93,12 +87,12 @@ class Build:
     def ordered(self) -> bool:
         return isinstance(self.shape, Whole | PerRecord) and self.shape.ordered
 
-    def expect(self, pace: float | None, alone: bool, distrust: bool) -> None:
-        """`pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile.
+    def expect(self, last_pace: float | None, alone: bool, distrust: bool) -> None:
+        """`last_pace` is that of the last run of this same code. `alone` says that no other node could run meanwhile.
 
         With `distrust`, nothing is read from a cache.
         """
-        self._pace, self._alone, self._distrust = pace, alone, distrust
+        self._pace, self._alone, self._distrust = last_pace, alone, distrust
 
     def write(
         self, staging: Staging | None, lineage: Path | None = None, abandon: Callable[[], None] = lambda: None
@@ -110,10 +104,12 @@ class Build:
 
         def work() -> list[Written]:
             with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-                shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder)
+                shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder, carry)
                 return self._run_all([partial(jobs.write, part, staging, at) for at, part in enumerate(shares)])
 
-        self._done = []
+        self._done, carry = [], bool(staging and staging.takes_carried)
+        if staging and not (lineage or self._time_left) and (copied := self._copy(staging)):
+            return [copied]
         written = self._carry_out(work, self.rows, partial(Trail, lineage is not None, lineage), staging, abandon)
         parts.judge(self.shape, self.seen)
         return written
@@ -153,6 +149,13 @@ class Build:
         if len(records) < limit:
             parts.judge(self.shape, self.seen)
         return records
+
+    def _copy(self, staging: Staging) -> Written | None:
+        if not isinstance(self.shape, PerRecord) or not self.shape.only_picks:
+            return None
+        done = perform(self._recipe, partial(jobs.copy, self.inputs[0], staging), self._loader, self.shape)
+        self._done += [done] if done.result else []
+        return done.result
 
     def _carry_out(
         self,
@@ -194,22 +197,16 @@ class Build:
             if self._time_left:
                 raise UsageError("its `timeout` needs a worker process, which a daemon process cannot start.")
             return
-        whole, pace = isinstance(self.shape, Whole), self._pace
-        guessed = pace is None and bool(self._recipe.node["_code"])
+        whole, guessed = isinstance(self.shape, Whole), self._pace is None and bool(self._recipe.node["_code"])
         if guessed:
-            pace = math.inf if whole else _UNKNOWN_PACE
-        elif pace is None:
-            pace = _RECORD_SECONDS + _BYTE_SECONDS * sum(source.size for source in self.inputs) / max(1, self.rows)
-        seconds = pace * max(1, rows)
-        if not whole and seconds > SPLIT_SECONDS and (guessed or seconds > SPLIT_SECONDS * self._hindrance(rows)):
+            seconds = math.inf if whole else pace.UNKNOWN * max(1, rows)
+        else:
+            seconds = (pace.of_built_in(self.inputs) if self._pace is None else self._pace) * max(1, rows)
+        warm = bool(self._cluster) or self._pool.warm
+        if not whole and (worth := pace.workers_for(seconds, rows, self.inputs, warm, guessed)) > 1:
             size = (self._cluster or self._pool).size
-            allowed = self._recipe.node["max_parallel_processes"] or size
-            self._workers = max(1, min(size, allowed, rows, math.ceil(seconds / _QUICK_SECONDS)))
-        self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > _QUICK_SECONDS)
-
-    def _hindrance(self, rows: int) -> float:
-        copied = min(rows, sum(source.rows for source in self.inputs if not source.splits_freely))
-        return (1 if self._cluster or (self._pool and self._pool.warm) else _COLD) + copied / _COPIED_ROWS
+            self._workers = min(worth, size, self._recipe.node["max_parallel_processes"] or size)
+        self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > pace.QUICK_SECONDS)
 
     def _snapshots(self, snapshot: Callable[[Document], Snapshot]) -> list[Snapshot]:
         wanted = self.shape.snapshots if isinstance(self.shape, Whole) else None
@@ -241,8 +238,8 @@ class Build:
 
     @contextmanager
     def _spill_folder(self, name: str) -> Iterator[Path]:
-        """Under the project's home, since /tmp may be memory. It also clears what a killed run left."""
-        parent = self._recipe.project.home / "spill" / name
+        """It also clears what a killed run left."""
+        parent = self._recipe.project.spill / name
         remove: Callable[[], None] = partial(shutil.rmtree, parent, ignore_errors=True)
         remove()
         try:

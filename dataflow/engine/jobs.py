@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
-from dataflow.engine.shapes import Output, Part, Shape, Tally, Whole
+from dataflow.engine.shapes import Output, Part, PerRecord, Shape, Tally, Whole
 from dataflow.engine.trail import Trail
 from dataflow.records.batches import record_size
+from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Staging, Written
+from dataflow.stores.dataset import Snapshot, Staging, Written
 
 _MOST_HELD = 40_000_000  # characters of output, which a refresh holds in memory
 
@@ -31,6 +32,12 @@ def write(part: Part, staging: Staging | None, number: int, shape: Shape, tally:
     for _ in batches:
         pass
     return Written(0, 0, 0, None)
+
+
+def copy(source: Snapshot, staging: Staging, shape: PerRecord, tally: Tally) -> Written | None:
+    written = staging.copy(source, shape.query or Query())
+    tally.rows_read = written.rows if written else 0
+    return written
 
 
 def collect(part: Part, most: int, shape: Shape, tally: Tally) -> tuple[list[Record], list[Any]] | None:

@@ -18,15 +18,22 @@ def require(shape: Shape, inputs: Sequence[Snapshot]) -> None:
         presence.require(source, *need)
 
 
-def divide(shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
-    """Work that must come first, such as spilling to `folder`, is done here through `run_all`."""
+def divide(
+    shape: Shape, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path, carry: bool = False
+) -> list[Part]:
+    """Work that must come first, such as spilling to `folder`, is done here through `run_all`.
+
+    With `carry`, the parts may give carried records.
+    """
+    if carry and isinstance(shape, PerRecord | PerKey) and shape.looks_at is not None:
+        inputs = [source.carrying(shape.looks_at) or source for source in inputs]
     match shape:
         case PerRecord():
             return per_record.divide(shape, inputs, workers)
         case PerKey():
             return per_key.divide(inputs[0], workers, run_all, folder)
         case PerPair():
-            return per_pair.divide(shape, inputs, workers, run_all, folder)
+            return per_pair.divide(shape, inputs, workers, run_all, folder, carry)
         case Whole():
             return [partial(_produce, inputs)]
 

@@ -11,11 +11,12 @@ from typing import Any
 
 from dataflow.engine import buckets, pairs, tokens
 from dataflow.engine.buckets import Bucket
-from dataflow.engine.shapes import Keyed, Part, PerKey, RecordFailure, RunAll, Tally, outputs
+from dataflow.engine.shapes import Keyed, Part, PerKey, RecordFailure, RunAll, Tally, outputs, whole_on_failure
 from dataflow.records.batches import as_record, cut
 from dataflow.records.limits import within_limits
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.mongodb.carried import opened
 
 _SLICE = 1000
 
@@ -45,9 +46,10 @@ def by_function(key: Callable[[Record], Any], compute: Callable[[Any, list[Recor
 
 def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
     """Reads the records, and notes the key of each."""
-    batches = tally.read(source, spell=True)
+    batches = tally.read(source, None, shape.sees, spell=True)
     if shape.emit:
-        yield from pairs.bundled(shape.emit, batches, tally.trail, buckets.room_for(source))
+        with whole_on_failure(source, shape.sees):
+            yield from pairs.bundled(shape.emit, batches, tally.trail, buckets.room_for(source))
         return
     for ids, batch in batches:
         keys = shape.keys(batch)
@@ -104,4 +106,4 @@ def _groups(shape: PerKey, batches: Iterable[Keyed], tally: Tally) -> Iterator[R
                 note(origin)
                 yield as_record(record)
         except Exception as error:
-            raise RecordFailure(first) from error
+            raise RecordFailure(opened(first)) from error

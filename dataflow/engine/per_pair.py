@@ -1,34 +1,38 @@
-"""A hash join. A small side goes to every worker; two large sides are split by key through disk."""
+"""Divides a join. A small side goes to every worker; two large sides are split by key through disk."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dataflow.engine import buckets
 from dataflow.engine.buckets import Bucket
+from dataflow.engine.carrying import Carrier, merge
+from dataflow.engine.hash_join import LEFT, RIGHT, joined
 from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
-from dataflow.engine.tokens import NONE
 from dataflow.errors import DataError
 from dataflow.records.batches import WARM, cut
 from dataflow.records.paths import column
 from dataflow.records.values import Record, family, keys_of
 from dataflow.stores.dataset import Batches, Snapshot
 
-LEFT, RIGHT = 0, 1
-Row = tuple[Any, ...]  # a held record: its values, then their names, then its id
 
-
-def divide(shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path) -> list[Part]:
+def divide(
+    shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path, carry: bool
+) -> list[Part]:
     # Holding the right side keeps the left's order, so it is the first choice unless the left is far smaller.
     small_left = workers > 1 and inputs[LEFT].size * 4 < inputs[RIGHT].size
     for held in (LEFT, RIGHT) if small_left else (RIGHT, LEFT):
         # Only a worker that has seen every record of the other side knows that a held record has no match.
         if buckets.fits(inputs[held]) and (workers == 1 or not _side(shape, held).keep_unmatched):
             shares = inputs[1 - held].split(workers)
-            return [partial(_broadcast, held, inputs[held], share, not at) for at, share in enumerate(shares)]
+            carry &= held == RIGHT and _worth_carrying(shape, inputs[LEFT], inputs[RIGHT], workers)
+            work = partial(_carried, inputs[LEFT]) if carry else partial(_broadcast, held)
+            return [partial(work, inputs[held], share, not at) for at, share in enumerate(shares)]
     count = buckets.count_for(min(inputs, key=buckets.memory_for), workers)
     shares_of = [source.split(workers) for source in inputs]
     found = run_all([partial(_scatter, at, share, count, folder) for at in (LEFT, RIGHT) for share in shares_of[at]])
@@ -66,7 +70,25 @@ def keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally, noted: bool =
 
 def _broadcast(held: int, whole: Snapshot, share: Snapshot, notes_whole: bool, shape: PerPair, tally: Tally) -> Batches:
     table = keyed(whole, shape, held, tally, notes_whole)
-    return cut(_join(shape, held, table, keyed(share, shape, 1 - held, tally), tally), WARM)
+    return cut(joined(shape, held, table, keyed(share, shape, 1 - held, tally), tally.trail), WARM)
+
+
+def _worth_carrying(shape: PerPair, left: Snapshot, right: Snapshot, workers: int) -> bool:
+    """Each worker encodes all of the right side, to spare its share of the left."""
+    can = shape.left.id_name and not shape.right.keep_unmatched and left.carrying(shape.left.paths)
+    return bool(can) and left.size * 2 >= right.size * workers
+
+
+def _carried(
+    left: Snapshot, right: Snapshot, share: Snapshot, notes_right: bool, shape: PerPair, tally: Tally
+) -> Batches:
+    def streamed() -> Iterator[Keyed]:
+        source, side = carrier.left(share)
+        yield from keyed(source, replace(shape, left=side), LEFT, tally)
+
+    carrier = Carrier(left, shape.left)
+    table = carrier.right(keyed(right, shape, RIGHT, tally, notes_right))
+    return cut(joined(shape, RIGHT, table, streamed(), tally.trail, merge), WARM)
 
 
 def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair, tally: Tally) -> list[Bucket]:
@@ -74,62 +96,12 @@ def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair,
 
 
 def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally: Tally) -> Batches:
-    def records() -> Iterator[Record]:
-        for pair in pairs:
-            # Holding the smaller side lets one key own any share of the other.
-            held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
-            yield from _join(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally)
+    def records(pair: tuple[Bucket, Bucket]) -> Iterator[Record]:
+        # Holding the smaller side lets one key own any share of the other.
+        held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
+        return joined(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally.trail)
 
-    return cut(records(), WARM)
-
-
-def _join(
-    shape: PerPair, held: int, table_side: Iterable[Keyed], streamed_side: Iterable[Keyed], tally: Tally
-) -> Iterator[Record]:
-    first, further = _table(table_side)
-    unmatched = dict.fromkeys(first) if _side(shape, held).keep_unmatched else {}
-    null = first.pop(None, None)
-    keep_streamed = _side(shape, 1 - held).keep_unmatched
-    notes = tally.trail.origins.append, tally.trail.partners.append
-    note_held, note_streamed = notes[held], notes[1 - held]
-    for keys, records, ids in streamed_side:
-        for key, record, origin, match in zip(keys, records, ids, list(map(first.get, keys)), strict=True):
-            if match:
-                others = further and further.get(key)
-                for row in (match, *others) if others else (match,):
-                    note_streamed(origin)
-                    note_held(row[-1])
-                    if held == RIGHT:
-                        joined = record.copy() if others else record
-                        [*map(joined.setdefault, row[-2], row)]
-                    else:
-                        joined = dict(zip(row[-2], row, strict=False))
-                        [*map(joined.setdefault, record, record.values())]
-                    yield joined
-            elif keep_streamed:
-                note_streamed(origin)
-                note_held(NONE)
-                yield record
-        for key in (unmatched.keys() & keys) - {None} if unmatched else ():
-            del unmatched[key]
-    for key in unmatched:
-        for row in (first.get(key) or null or (), *further.get(key, ())):
-            note_streamed(NONE)
-            note_held(row[-1])
-            yield dict(zip(row[-2], row, strict=False))
-
-
-def _table(batches: Iterable[Keyed]) -> tuple[dict[Hashable, Row], dict[Hashable, list[Row]]]:
-    """The first row of each key, and any further ones. A lookup costs mostly cache misses, so rows are kept flat."""
-    first: dict[Hashable, Row] = {}
-    further: dict[Hashable, list[Row]] = {}
-    shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-    for keys, records, ids in batches:
-        for key, record, origin, names in zip(keys, records, ids, map(tuple, records), strict=True):
-            row = *record.values(), shared.setdefault(names, names), origin
-            if first.setdefault(key, row) is not row:
-                further.setdefault(key, []).append(row)
-    return first, further
+    return cut(chain.from_iterable(map(records, pairs)), WARM)
 
 
 def _side(shape: PerPair, at: int) -> JoinSide:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, islice, starmap
 from typing import Any
 
-from dataflow.engine.shapes import Part, PerRecord, RecordFailure, Tally, Transform, outputs
+from dataflow.engine.shapes import Part, PerRecord, RecordFailure, Tally, Transform, outputs, whole_on_failure
 from dataflow.engine.trail import Traced
 from dataflow.errors import DataError
 from dataflow.records.batches import WARM, as_record, cut
@@ -82,4 +82,5 @@ def _pairs(batches: Traced) -> Iterator[tuple[int, Record]]:
 
 def _transform(position: int, share: Snapshot, shape: PerRecord, tally: Tally) -> Batches:
     tally.trail.position = position
-    return shape.transform(position)(tally.read(share, shape.query), tally.trail.origins)
+    with whole_on_failure(share, shape.sees):
+        yield from shape.transform(position)(tally.read(share, shape.query, shape.sees), tally.trail.origins)

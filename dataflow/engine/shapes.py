@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from dataflow.engine.trail import Traced, Trail
+from dataflow.errors import DataflowError
+from dataflow.records.paths import project
 from dataflow.records.query import Query
-from dataflow.records.values import Record
+from dataflow.records.values import Record, key_of
 from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
 
 Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
@@ -36,18 +39,27 @@ class _Checked:
     needs: Sequence[Need] = ()  # for the first inputs, in their order
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Narrowed(_Checked):
+    """A store may spare the work of decoding the other fields."""
+
+    looks_at: Sequence[str] | None = None  # the only paths that it reads, if it gives input records just as they are
+    sees: Sequence[str] | None = None  # the only fields that can reach its output, as `fields_read` finds them
+
+
 @dataclass(frozen=True)
-class PerRecord(_Checked):
+class PerRecord(_Narrowed):
     """Each record gives its output alone. `transform(position)` is for the input at that position."""
 
     transform: Callable[[int], Transform]
     streamed: Sequence[int] = (0,)  # the other inputs are the node's own to read
     query: Query | None = None  # the records and fields that `transform` needs, which the store then picks
     ordered: bool = False  # whether the order of the output is promised
+    only_picks: bool = False  # whether `query` is all that it does
 
 
 @dataclass(frozen=True)
-class PerKey(_Checked):
+class PerKey(_Narrowed):
     """The records of one input that share a key give their output together.
 
     `combine(earlier, later)` gives one record that stands for both. It must be associative: each part then folds its
@@ -69,6 +81,7 @@ class JoinSide:
     keep_unmatched: bool
     prepare: Callable[[list[Record]], list[Record]]  # gives the fields that each record contributes
     fields: Sequence[str] | None = None  # the paths that `prepare` needs; None for all
+    id_name: str | None = None  # given if all that `prepare` does is to move a visible `_id` to this name
 
 
 @dataclass(frozen=True)
@@ -134,6 +147,19 @@ class RecordFailure(Exception):
 
     def __init__(self, record: Any) -> None:
         self.record = record
+
+
+@contextmanager
+def whole_on_failure(source: Snapshot, seen: Sequence[str] | None) -> Iterator[None]:
+    """Where only the `seen` fields were read, finds the rest of the record that a failure is about."""
+    try:
+        yield
+    except RecordFailure as failure:
+        if seen:
+            wanted, records = key_of(project(failure.record, seen)), (r for _, batch in source.traced() for r in batch)
+            with suppress(DataflowError):
+                failure.record = next((r for r in records if key_of(project(r, seen)) == wanted), failure.record)
+        raise
 
 
 def outputs(result: Any) -> Iterable[Any]:

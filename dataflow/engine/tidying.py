@@ -72,7 +72,7 @@ def _caches(catalog: Catalog, days: float) -> int:
         *_older((folder for folder in caches.root().glob("lineage-*") if folder != ours), _KEPT_DAYS),
         *_older(caches.columns().glob("*"), days),
         *_older(caches.columns().glob("*.*"), 1),
-        *_older((settings.project().home / "spill").glob("*"), 7),
+        *_older(settings.project().spill.glob("*"), 7),
         *_older((settings.project().home / "workflows").glob("*"), 7),
     ]
     size = 0

@@ -90,7 +90,7 @@ class Trail:
 
     def add(self, table: int, *columns: Iterable[int]) -> None:
         for held, column in zip(self.tables[table], columns, strict=True):
-            held.extend(array("q", column))
+            held.fromlist(column if type(column) is list else list(column))
         if len(self.tables[table][0]) > _CHUNK_ROWS:
             self._flush()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
@@ -20,7 +20,7 @@ from dataflow.engine.step import leased
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe
 from dataflow.errors import UsageError
-from dataflow.records.values import Record, digest_of, show
+from dataflow.records.values import Record, are_alike, digest_of, show
 from dataflow.stores.dataset import Snapshot
 
 _SHOWN = 5
@@ -79,8 +79,12 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
 
 def _compare(new: Snapshot, old: Snapshot, ordered: bool) -> tuple[int, int, list[Record], list[Record], bool]:
     same_order, surplus = True, Counter[bytes]()
-    for (made, _), (held, _) in zip_longest(_digests(new), _digests(old), fillvalue=(b"", None)):
-        if made != held:  # so that two datasets in about the same order take little memory
+    for records in zip_longest(*(chain.from_iterable(source.scan()) for source in (new, old))):
+        # So that two datasets in about the same order take little time and little memory.
+        if None not in records and are_alike(*records):
+            continue
+        made, held = (b"" if record is None else _digest(record) for record in records)
+        if made != held:
             same_order = False
             for digest, step in ((made, 1), (held, -1)):
                 if digest and (count := surplus.pop(digest, 0) + step):
@@ -88,14 +92,13 @@ def _compare(new: Snapshot, old: Snapshot, ordered: bool) -> tuple[int, int, lis
     missing, extra = +surplus, -surplus
 
     def first(source: Snapshot, wanted: Counter[bytes]) -> list[Record]:
-        found = (record for digest, record in _digests(source) if digest in wanted)
+        found = (record for record in chain.from_iterable(source.scan()) if _digest(record) in wanted)
         return list(islice(found, min(_SHOWN, wanted.total())))
 
     in_order = same_order or not ordered or bool(surplus)
     return missing.total(), extra.total(), first(new, missing), first(old, extra), in_order
 
 
-def _digests(source: Snapshot) -> Iterator[tuple[bytes, Record]]:
+def _digest(record: Record) -> bytes:
     """Values compare as in `where`, and so a null equals a missing field."""
-    for record in chain.from_iterable(source.scan()):
-        yield digest_of({name: value for name, value in record.items() if value is not None}), record
+    return digest_of({name: value for name, value in record.items() if value is not None})

@@ -17,7 +17,16 @@ from dataflow.code.secrets import SHORTEST_SECRET, known_secrets, leak
 from dataflow.engine.binding import every_file
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError, about
-from dataflow.nodes.archive_layout import FORMAT, MANIFEST, RECORDS, as_lines, is_for_data, project_folder, record_lines
+from dataflow.nodes.archive_layout import (
+    DOCUMENTS,
+    FORMAT,
+    MANIFEST,
+    RECORDS,
+    as_lines,
+    is_for_data,
+    project_folder,
+    record_lines,
+)
 from dataflow.nodes.computing import opened
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
@@ -25,6 +34,7 @@ from dataflow.stores.dataset import Snapshot
 from dataflow.stores.files.matches import matches, root_of
 from dataflow.stores.files.snapshot import FileSnapshot
 from dataflow.stores.formats.packing import replacing
+from dataflow.stores.mongodb.codec import documents
 
 _KEPT = ("_id", "_cls", "_type", "_code")  # a restore works the other entries out again
 
@@ -60,10 +70,12 @@ def _dump_records(
     archive: zipfile.ZipFile, at: int, catalog: Catalog, node: Document, producer: Document | None
 ) -> Document:
     def write(snapshot: Snapshot) -> Document:
-        with archive.open(f"{at}/{RECORDS}", "w", force_zip64=True) as member:
-            for batch in snapshot.scan():
-                member.write(record_lines(batch))
-        return {"records": True}
+        bodies = None if node["schema"] else snapshot.bodies()  # a restore checks a schema, and so must decode
+        with archive.open(f"{at}/{DOCUMENTS if bodies else RECORDS}", "w", force_zip64=True) as member:
+            member.writelines(
+                (documents(some, None) for some in bodies) if bodies else map(record_lines, snapshot.scan())
+            )
+        return {"records": True, "bson": bool(bodies)}
 
     if not open_dataset(catalog, node).exists():
         return {}

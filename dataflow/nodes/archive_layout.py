@@ -1,11 +1,13 @@
 """The layout of an archive, and what may be read from one.
 
 It is a zip file. Its manifest lists the nodes, data nodes first. The records of the node at position N are in
-`N/records.jsonl`, and the bytes of its files in `N/0`, `N/1` and so on. No name in the zip is ever used as a path.
+`N/records.jsonl`, or as BSON documents end to end in `N/records.bson`. The bytes of its files are in `N/0`, `N/1` and
+so on. No name in the zip is ever used as a path.
 """
 
 from __future__ import annotations
 
+import io
 import zipfile
 from collections.abc import Iterator
 from datetime import date
@@ -20,10 +22,12 @@ from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record
 from dataflow.stores.formats.packing import check_member, check_unpacked
 from dataflow.stores.formats.text import MAX_RECORD_CHARACTERS
+from dataflow.stores.mongodb import carried
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no BSON
 MANIFEST = "manifest.json"
-RECORDS = "records.jsonl"
+RECORDS, DOCUMENTS = "records.jsonl", "records.bson"
+_LARGEST_DOCUMENT = 16 * 2**20
 _CODE_SUFFIXES = (".py", ".pyc", ".pth", ".so", ".dylib")  # merely by being there, these can come to be imported
 
 
@@ -55,6 +59,16 @@ def read_records(stream: IO[bytes]) -> Iterator[Record]:
         yield {**record, **{name: record[name].date() for name in dates}} if dates else {**record}
 
 
+def read_documents(stream: Any) -> Iterator[Record]:
+    """Carried records. The server checks each as it stores it."""
+    stream = io.BufferedReader(stream, 2**20)
+    while header := stream.read(4):
+        size = int.from_bytes(header, "little") - 4
+        if not 0 < size <= _LARGEST_DOCUMENT or len(body := stream.read(size)) < size:
+            raise ValueError("a record has a wrong size")
+        yield carried.from_body(body)
+
+
 def read_manifest(archive: zipfile.ZipFile, path: Path) -> Record:
     """The manifest, once the archive is known to be of a size and a format that can be read."""
     for member in archive.infolist():
@@ -62,7 +76,7 @@ def read_manifest(archive: zipfile.ZipFile, path: Path) -> Record:
     check_unpacked(path, sum(member.file_size for member in archive.infolist()))
     with archive.open(MANIFEST) as stream:
         manifest: Record = next(_values(stream), {})
-    if manifest["format"] != FORMAT:
+    if manifest["format"] not in (1, FORMAT):
         raise DataError(f"{path} has format {manifest['format']}, and this dataflow reads {FORMAT}. Upgrade dataflow.")
     return manifest
 

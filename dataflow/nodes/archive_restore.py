@@ -20,7 +20,15 @@ from dataflow.catalog.definitions import DATA, subject
 from dataflow.engine import binding
 from dataflow.errors import DataError, UsageError, about
 from dataflow.nodes import live, saving
-from dataflow.nodes.archive_layout import RECORDS, is_for_data, project_folder, read_manifest, read_records
+from dataflow.nodes.archive_layout import (
+    DOCUMENTS,
+    RECORDS,
+    is_for_data,
+    project_folder,
+    read_documents,
+    read_manifest,
+    read_records,
+)
 from dataflow.nodes.command import CommandNode
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import CLASS, from_document
@@ -73,7 +81,7 @@ class _Restore:
                 if entry.get("files"):
                     self._put_files(at, entry["files"], node)
                 elif entry.get("records"):
-                    self._put_records(at, entry.get("memory"), node, versions[node["_id"]])
+                    self._put_records(at, entry, node, versions[node["_id"]])
         return nodes
 
     def _define(self, entry: Document) -> Document:
@@ -146,17 +154,20 @@ class _Restore:
             place = node.get("path") or f'its data in the database "{node["db_name"]}"'
             raise UsageError(f"{place} exists already, and a restore overwrites nothing. Remove or rename that first.")
 
-    def _put_records(self, at: int, memory: bytes | None, node: Document, version: str) -> None:
+    def _put_records(self, at: int, entry: Document, node: Document, version: str) -> None:
         producer = definitions.producer(self._catalog, node["_id"])
+        memory, is_bson = entry.get("memory"), entry.get("bson")
         if memory and not isinstance(codec.decode(memory)["state"], dict):
             raise TypeError("a `state` is not a dict")
         outcome = {"producer": producer and producer["_id"], "status": None, "memory": memory}
         with (
             writes.writing(self._catalog, node) as (lease, dataset),
             writes.staged(dataset) as staging,
-            self._archive.open(f"{at}/{RECORDS}") as member,
+            self._archive.open(f"{at}/{DOCUMENTS if is_bson else RECORDS}") as member,
         ):
-            written = staging.write(cut(read_records(member)))
+            if is_bson and not staging.takes_carried:
+                raise ValueError("a node that cannot take BSON has some")
+            written = staging.write(cut(read_documents(member) if is_bson else read_records(member)))
             self._refuse_existing(node)
             writes.publish(lease, dataset, staging, [written], version, outcome)
             self._undo.callback(dataset.drop)

@@ -143,7 +143,7 @@ def _scratch() -> Iterator[Path]:
 
     running = scope.get()
     assert running
-    parent = settings.project().home / "spill" / str(running.recipe.node["_id"])
+    parent = settings.project().spill / str(running.recipe.node["_id"])
     parent.mkdir(0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="command-", dir=parent) as folder:
         yield Path(folder)

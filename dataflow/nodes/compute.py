@@ -16,6 +16,7 @@ from dataflow.catalog import definitions, reads
 from dataflow.catalog.catalog import Catalog, Document, current
 from dataflow.catalog.definitions import COMPUTE, DATA
 from dataflow.checks import Check
+from dataflow.code.fields import fields_read
 from dataflow.code.loader import Loader
 from dataflow.engine import step
 from dataflow.engine.attempt import saved_memory
@@ -200,7 +201,8 @@ class RecordNode(ComputeNode):
         raise NotImplementedError
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return PerRecord(lambda _: each(self._with_params(self.compute_record)))
+        function = self._with_params(self.compute_record)
+        return PerRecord(lambda _: each(function), sees=fields_read(function))
 
 
 class GroupNode(ComputeNode):

@@ -52,7 +52,8 @@ class DropWhileNode(ComputeNode):
                 records.pop()
             return records if mode == "right" else list(dropwhile(lambda record: holds(get(record, field)), records))
 
-        return PerKey(partial(keys_at, paths=paths), trimmed, needs=[Need(inputs[0].name, [*paths, *order, field])])
+        need = Need(inputs[0].name, [*paths, *order, field])
+        return PerKey(partial(keys_at, paths=paths), trimmed, needs=[need], looks_at=need.paths)
 
 
 def _test(op: str, value: Any) -> Test:

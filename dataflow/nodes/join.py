@@ -46,14 +46,19 @@ class JoinNode(ComputeNode):
 
 def _side(name: str, key: Any, keep_unmatched: bool, selected: Any, prefix: str | None) -> JoinSide:
     fields = listed(selected) if selected else None
-    return JoinSide(name, listed(key), keep_unmatched, partial(_contribution, name, fields, prefix), fields)
+    prepare = partial(_contribution, name, fields, prefix)
+    return JoinSide(name, listed(key), keep_unmatched, prepare, fields, None if fields or prefix else _id_name(name))
+
+
+def _id_name(name: str) -> str:
+    return f"{name}_id"
 
 
 def _contribution(name: str, fields: list[str] | None, prefix: str | None, records: list[Record]) -> list[Record]:
     if fields:
         records = projected(records, fields)
     if "_id" in records[0]:  # a join makes new ids
-        passed = f"{name}_id"
+        passed = _id_name(name)
         if any(passed in record and record[passed] != record["_id"] for record in records):
             raise DataError(f'"{name}" has a field "{passed}", where its `_id` would go. Select only one of the two.')
         records = [{passed: record.pop("_id"), **record} for record in records]

@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from dataflow.code.fields import fields_read
 from dataflow.engine.pairs import by_pairs
 from dataflow.engine.shapes import Shape
 from dataflow.errors import DataError, UsageError
@@ -45,4 +46,5 @@ class MapReduceNode(ComputeNode):
             value = reduce(key, values)
             return {"_id": key, "value": list(value) if isinstance(value, Iterator) else value}
 
-        return by_pairs(self._with_params(self.map), compute)
+        emit = self._with_params(self.map)
+        return by_pairs(emit, compute, fields_read(emit))

@@ -41,7 +41,7 @@ class MergeNode(ComputeNode):
         def transform(position: int) -> Transform:
             return each(partial(_tagged, path, tags[position])) if path else unchanged
 
-        return PerRecord(transform, streamed=range(len(inputs)), ordered=True)
+        return PerRecord(transform, streamed=range(len(inputs)), ordered=True, looks_at=None if path else ())
 
 
 def _tagged(path: str, tag: Any, record: Record) -> Record:

@@ -32,7 +32,7 @@ class NewestNode(ComputeNode):
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.id_key)
         need = Need(inputs[0].name, [*paths, self.date_key])
-        return PerKey(partial(keys_at, paths=paths), list, _newer_by(self.date_key), needs=[need])
+        return PerKey(partial(keys_at, paths=paths), list, _newer_by(self.date_key), needs=[need], looks_at=need.paths)
 
 
 def _newer_by(path: str) -> Callable[[Record, Record], Record]:

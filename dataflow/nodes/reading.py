@@ -57,7 +57,8 @@ class Readable:
         """The records, in the order added unless `sort` is given."""
 
         def read(snapshot: Snapshot, _: Document) -> list[Record]:
-            return list(chain.from_iterable(_counted(snapshot.read(Query.of(where, fields, sort, limit, offset)))))
+            [records] = _counted([snapshot.read_all(Query.of(where, fields, sort, limit, offset))])
+            return records
 
         return self._read(read)
 

@@ -29,7 +29,7 @@ def as_stored(node: Document) -> Document:
                 f'the option "{name}" holds a secret, which must stay out of the catalog. Read it in code.'
             )
     try:
-        return codec.decode(codec.documents(codec.encode([node]), None))
+        return codec.decode(codec.document(node))
     except DataError:
         for name, value in options.items():
             codec.encode([{name: value}])  # names the option, and leaves the node's code out of the message

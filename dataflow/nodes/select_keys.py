@@ -24,4 +24,5 @@ class SelectKeysNode(ComputeNode):
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.keys)
-        return PerRecord(lambda _: unchanged, query=Query(fields=paths), needs=[Need(inputs[0].name, paths)])
+        need = Need(inputs[0].name, paths)
+        return PerRecord(lambda _: unchanged, query=Query(fields=paths), only_picks=True, needs=[need])

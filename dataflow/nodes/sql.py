@@ -136,4 +136,4 @@ def _execute(sql: str, snapshots: Sequence[Snapshot], schemas: Sequence[Any], ta
     from dataflow.engine.sql.execution import Source, execute
 
     sources = [Source(snapshot, schema or {}) for snapshot, schema in zip(snapshots, schemas, strict=True)]
-    return execute(sql, sources, settings.project().home / "spill", tally)
+    return execute(sql, sources, settings.project().spill, tally)

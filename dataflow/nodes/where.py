@@ -27,4 +27,4 @@ class WhereNode(ComputeNode):
         self.where = storable(self.where)
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
-        return PerRecord(lambda _: unchanged, query=Query.of(self.where))
+        return PerRecord(lambda _: unchanged, query=Query.of(self.where), only_picks=True)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, repeat
+from operator import sub
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +15,7 @@ import pyarrow as pa
 from dataflow.errors import DataError
 from dataflow.records.extended_json import to_json
 from dataflow.records.schema import field_names
-from dataflow.records.values import NUMBERS, show, type_name
+from dataflow.records.values import EPOCH, NUMBERS, show, type_name
 
 _PLAIN = {
     "boolean": pa.bool_(),
@@ -88,6 +91,9 @@ class Column:
                 for child in kind
             ]
             return pa.StructArray.from_arrays(children, fields=list(kind), mask=_nulls(values))
+        if kind == _PLAIN["datetime"] and set(map(type, values)) == {datetime}:
+            with suppress(TypeError):  # one is naive. Arrow takes five times as long to ask each for its offset.
+                return pa.array(list(map(sub, values, repeat(EPOCH))), pa.duration("us")).view(kind)
         return pa.array(values, kind)
 
     def _see_decimals(self, values: list[Decimal]) -> None:

@@ -23,12 +23,11 @@ from bson.errors import InvalidId
 from dataflow.errors import DataError
 from dataflow.records import limits
 from dataflow.records.limits import MAX_DEPTH, MAX_VALUES
-from dataflow.records.values import as_utc, from_numpy, show
+from dataflow.records.values import EPOCH, as_utc, from_numpy, show
 
 TOO_DEEP = f"a value {limits.TOO_DEEP}. Flatten it."
 _LARGEST_EXPONENT = 200_000  # above PostgreSQL's. Comparing or storing 1e999999999 would spell out its digits.
 _without_strings = partial(re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL).sub, "")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN = frozenset({str, int, bool, type(None)})
 
 
@@ -134,7 +133,7 @@ _ORDINARY = {*_WRAP, bool, float, dict, list}
 
 def _moment(value: Any) -> datetime:
     if type(value) in (int, float):
-        return _EPOCH + timedelta(milliseconds=value)
+        return EPOCH + timedelta(milliseconds=value)
     return as_utc(datetime.fromisoformat(value))
 
 

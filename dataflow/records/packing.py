@@ -11,6 +11,7 @@ from typing import Any
 from dataflow.records.batches import records_from
 from dataflow.records.values import Record
 
+_ARROW = b"arrow\0\0\0"  # no pickle starts so, and it keeps what follows aligned
 _from_state: Any = datetime  # as pickle calls it, which its declared signature leaves out
 
 
@@ -22,8 +23,32 @@ def pack(records: list[Record], *beside: Any) -> bytes:
     return pickle.dumps((names, columns, len(records), beside), pickle.HIGHEST_PROTOCOL)
 
 
+def pack_for_arrow(records: list[Record]) -> bytes:
+    """For `unpack` too, which gives a missing field as None. Where the records allow, `arrow_in` can take it."""
+    from dataflow.records.tables import flat
+
+    return pack(records) if (batch := flat(records)) is None else pack_arrow(batch)
+
+
+def pack_arrow(batch: Any) -> bytes:
+    return _ARROW + batch.schema.serialize().to_pybytes() + batch.serialize().to_pybytes()
+
+
+def arrow_in(data: bytes) -> Any:
+    """The reader of an Arrow stream, or None."""
+    if not data.startswith(_ARROW):
+        return None
+    import pyarrow as pa
+
+    return pa.ipc.open_stream(memoryview(data)[len(_ARROW) :])
+
+
 def unpack(data: bytes) -> tuple[Any, ...]:
     """The records, and whatever was packed beside them."""
+    if stream := arrow_in(data):
+        from dataflow.records.tables import table_batches
+
+        return (list(chain.from_iterable(table_batches(stream))),)
     names, content, rows, beside = pickle.loads(data)
     if names is None:
         return content, *beside

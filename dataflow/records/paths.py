@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import chain, repeat
+from math import isnan
 from typing import Any
 
 from dataflow.errors import DataError, UsageError
@@ -51,9 +52,12 @@ def get(record: Record, path: str, default: Any = None) -> Any:
 
 def column(records: list[Record], path: str) -> list[Any]:
     """The value at `path` in each record; None where it is missing."""
-    if "." not in path:
-        return list(map(dict.get, records, repeat(path)))
-    return [get(record, path) for record in records]
+    return [get(record, path) for record in records] if "." in path else field(records, path)
+
+
+def field(records: list[Record], name: str) -> list[Any]:
+    """The same for a name, whose dots are no steps."""
+    return list(map(dict.get, records, repeat(name)))
 
 
 def keys_at(records: list[Record], paths: Sequence[str]) -> list[Hashable]:
@@ -69,9 +73,18 @@ def sort(records: list[Record], paths: Sequence[str], descending: bool = False) 
     return [records[at] for at in sorted(range(len(records)), key=keys.__getitem__, reverse=descending)]
 
 
+def sort_by(records: list[Record], ways: Mapping[str, int]) -> list[Record]:
+    """The same, with 1 or -1 for each path."""
+    for path, way in reversed(list(ways.items())):
+        records = sort(records, [path], way < 0)
+    return records
+
+
 def _ranks(values: list[Any]) -> list[Any]:
     """Values that all have one usual type are their own ranks."""
     kinds = set(map(type, values))
+    if kinds == {float} and not any(map(isnan, values)):
+        return values
     if kinds in ({int}, {str}) or (kinds == {datetime} and {value.tzinfo for value in values} == {UTC}):
         return values
     return list(map(rank, values))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import repeat
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -14,14 +13,19 @@ from dataflow.errors import DataError
 from dataflow.records.batches import records_from
 from dataflow.records.columns import Column
 from dataflow.records.extended_json import from_json
+from dataflow.records.paths import field
 from dataflow.records.schema import field_names
-from dataflow.records.values import Record, as_read_back
+from dataflow.records.values import EPOCH, Record, as_read_back
 
 T = TypeVar("T")
 MAX_COLUMNS = 10_000
+_FLAT = {"boolean", "integer", "float", "string", "binary", "datetime", "date"}
+_FLAT_TYPES = {kind: kind for kind in (pa.null(), pa.bool_(), pa.float64(), pa.string(), pa.binary(), pa.date32())}
+_FLAT_TYPES |= dict.fromkeys([pa.int8(), pa.int16(), pa.int32(), pa.int64()], pa.int64())
+_FLAT_TYPES |= dict.fromkeys([pa.timestamp("ms"), pa.timestamp("us")], pa.timestamp("us", "UTC"))
+_FLAT_TYPES |= {pa.large_string(): pa.string(), pa.float32(): pa.float64()}
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 4_000_000
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def load(
@@ -47,7 +51,7 @@ def load(
             columns.setdefault(name, Column())
         if len(columns) > MAX_COLUMNS:
             raise DataError(f"the records have over {MAX_COLUMNS:,} distinct fields. Name the fields that you need.")
-        values = {name: list(map(dict.get, batch, repeat(name))) for name in columns}
+        values = {name: field(batch, name) for name in columns}
         for name, column in columns.items():
             column.see(values[name])
         if widened and known != (known := current_schema()):
@@ -80,6 +84,30 @@ def to_table(
     read: Callable[[], Iterable[list[Record]]], always: Sequence[str] = (), declared: Mapping[str, str] | None = None
 ) -> pa.Table:
     return load(read, lambda schema, batches: pa.Table.from_batches(list(batches), schema), None, always, declared)
+
+
+def flat(batch: list[Record]) -> pa.RecordBatch | None:
+    """The batch by column, if each field holds values of one plain type, which come back as they were."""
+    arrays = {}
+    with suppress(pa.ArrowException, DataError, OverflowError, TypeError, ValueError):  # `load` says what is wrong
+        for name in field_names(batch):
+            column, values = Column(), field(batch, name)
+            column.see(values)
+            if len(column.examples) > 1 or not column.examples.keys() <= _FLAT:
+                return None
+            arrays[name] = column.array(values, column.type_at(name))
+        return pa.record_batch(arrays) if arrays and set(map(type, arrays)) == {str} else None
+    return None
+
+
+def flat_schema(columns: Iterable[pa.Field]) -> pa.Schema | None:
+    """What `flat` would make of these columns' records, if a cast gives the same."""
+    kinds = {each.name: _FLAT_TYPES.get(_without_zone(each.type)) for each in columns}
+    return None if None in kinds.values() else pa.schema(kinds)
+
+
+def _without_zone(kind: pa.DataType) -> pa.DataType:
+    return pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind
 
 
 def to_pandas(table: pa.Table) -> Any:
@@ -133,7 +161,7 @@ def _values(name: str, column: Any) -> list[Any]:
         if pa.types.is_timestamp(kind):
             with suppress(pa.ArrowInvalid):  # it has nanoseconds. Arrow's own conversion takes ten times as long.
                 counts = column.cast(pa.timestamp("us", kind.tz)).cast(pa.int64()).to_pylist()
-                return [None if count is None else _EPOCH + _MICROSECOND * count for count in counts]
+                return [None if count is None else EPOCH + timedelta(0, 0, count) for count in counts]
         elif not kind.num_fields and not pa.types.is_dictionary(kind):
             values = column.to_pylist()
             return [value and from_json(value) for value in values] if isinstance(kind, pa.JsonType) else values

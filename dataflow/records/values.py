@@ -33,6 +33,7 @@ TYPE_NAMES: dict[type, str] = {
     list: "list",
     dict: "dict",
 }
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NUMBERS = frozenset({"integer", "float", "decimal"})
 _ORDER = ["null", "number", "string", "dict", "list", "binary", "uuid", "objectid", "boolean", "datetime"]
 _OWN_KEY = frozenset({int, str, type(None)})
@@ -132,6 +133,14 @@ def in_field_order(value: Any) -> Any:
     if isinstance(value, dict):
         return {"": [[name, in_field_order(item)] for name, item in value.items()]}
     return list(map(in_field_order, value)) if isinstance(value, list) else value
+
+
+def are_alike(one: Record, other: Record) -> bool:
+    """A quick test for equal records, which errs only towards no. `==` alone would take True for 1."""
+    if one != other or [*one] != [*other]:
+        return False
+    kinds = [*map(type, one.values())]
+    return kinds == [*map(type, other.values())] and dict not in kinds and list not in kinds
 
 
 def digest_of(value: Any) -> bytes:

@@ -7,6 +7,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataflowError
@@ -86,11 +87,15 @@ class Snapshot(ABC):
     shows_ids: bool
     own_ids = False  # whether `traced` gives each record an id of its own
     splits_freely = True  # whether `split` needs no copy of the records
+    carries = False  # whether it came from `carrying`
     reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 
     @abstractmethod
     def read(self, query: Query) -> Iterator[list[Record]]:
         """The records that the query asks for, in batches that are never empty."""
+
+    def read_all(self, query: Query) -> list[Record]:
+        return list(chain.from_iterable(self.read(query)))
 
     @abstractmethod
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
@@ -105,6 +110,14 @@ class Snapshot(ABC):
     @abstractmethod
     def split(self, parts: int) -> list[Snapshot]:
         """At most `parts` consecutive parts of about equal size, which hold each record once."""
+
+    def bodies(self) -> Iterator[list[bytes]] | None:
+        """The records of `scan` as `codec.encode` gives them, from a store that keeps them so."""
+        return None
+
+    def carrying(self, paths: Sequence[str]) -> Snapshot | None:
+        """The same records with only `paths` decoded, for a staging that `takes_carried`. None if that is no gain."""
+        return None
 
     # What a refresh needs. Records may share an id, and then change together. By default they all do.
 
@@ -144,11 +157,16 @@ class Staging(ABC):
     """A hidden dataset that is filled, then swapped in whole. It can be sent to a worker."""
 
     token: str  # names this write to `Dataset.settle`
+    takes_carried = False  # whether `write` takes records from `Snapshot.carrying`
     guarded = False  # once sealed: whether `swap` itself refuses to replace more than `rows_before` rows
 
     @abstractmethod
     def write(self, batches: Batches, part: int = 0) -> Written:
         """Adds records. Each writer has its own `part`, and the parts follow one another in the result."""
+
+    def copy(self, source: Snapshot, query: Query) -> Written | None:
+        """Does all the writing: what `source.read(query)` gives. None unless it can without making records."""
+        return None
 
     @abstractmethod
     def snapshot(self, written: Sequence[Written]) -> Snapshot:

@@ -95,7 +95,7 @@ class SimpleDataset(WholeDataset):
     @property
     def aside(self) -> Path:
         place = ascii([type(self.database), settings.redact(self.database.url), self.database.name, self.name])
-        return settings.project().home / "spill" / xxhash.xxh3_64_hexdigest(place.encode())
+        return settings.project().spill / xxhash.xxh3_64_hexdigest(place.encode())
 
     @contextmanager
     def calling(self) -> Iterator[None]:

@@ -101,7 +101,7 @@ def _encoded(event: dict[str, Any]) -> bytes:
             return data
     except Exception:
         pass  # the store's own encoder says which field is at fault
-    return codec.documents(codec.encode([event]), None)
+    return codec.document(event)
 
 
 def _leave_events_to_parent() -> None:

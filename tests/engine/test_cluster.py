@@ -15,7 +15,7 @@ import dataflow
 from dataflow import CommandNode, ComputeError, DataNode, FileNode, FunctionNode, JoinNode, MapNode, NewestNode
 from dataflow.catalog.catalog import current
 from dataflow.catalog.datasets import open_dataset
-from dataflow.engine import buckets, build, cluster_worker, parcels
+from dataflow.engine import buckets, cluster_worker, pace, parcels
 from dataflow.errors import ServerError, UsageError
 from tests.support.dask_cluster import dask_cluster
 from tests.support.nodes import holding
@@ -86,8 +86,8 @@ def has_ended(process):
 
 
 def test_spilling_nodes_give_the_local_result_and_then_refresh(cluster, monkeypatch):
-    monkeypatch.setattr(build, "SPLIT_SECONDS", 0)
-    monkeypatch.setattr(build, "_QUICK_SECONDS", 1e-9)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
+    monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9)
     monkeypatch.setattr(buckets, "MEMORY_BYTES", 200_000)
     monkeypatch.setattr(cluster_worker, "_MESSAGE_BYTES", 5000)
     left = holding("left", [{"n": n, "k": f"k{n % 1500}"} for n in range(3000)])
@@ -102,14 +102,14 @@ def test_spilling_nodes_give_the_local_result_and_then_refresh(cluster, monkeypa
     dataflow.compute(*nodes, cluster=cluster.address)
     assert {holder for parcel in fetched for holder in parcel.pieces} == set(cluster.workers().values())
     assert [node.count() for node in nodes] == [2800, 1500]
-    monkeypatch.setattr(build, "SPLIT_SECONDS", 100)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 100)
     assert all(node.verify() for node in nodes)
 
     for address, split_seconds in ((None, 100), (cluster.address, 0)):
-        monkeypatch.setattr(build, "SPLIT_SECONDS", split_seconds)
+        monkeypatch.setattr(pace, "SPLIT_SECONDS", split_seconds)
         left.add([{"n": left.count(), "k": "k200"}])
         assert {step.mode for step in dataflow.compute(*nodes, cluster=address).steps.values()} == {"incremental"}
-    monkeypatch.setattr(build, "SPLIT_SECONDS", 100)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 100)
     assert all(node.verify() for node in nodes)
     wait_for(lambda: not cluster.leftovers())
 

@@ -6,6 +6,7 @@ from io import BytesIO
 from pathlib import Path
 from uuid import UUID
 
+import bson
 import pytest
 from bson import ObjectId
 
@@ -188,7 +189,7 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(report, move, mongo, monkey
     good = file.read_bytes()
     changes = [
         *map(writing, ["../a.csv", str(file.parent / "a.csv"), ".git/config", "in/dataflow.toml", "random.py"]),
-        lambda manifest, _: manifest.update(format=2),
+        lambda manifest, _: manifest.update(format=archive.FORMAT + 1),
         lambda _, entries: entries["out"].update(files=["out/report.csv", "absent.csv"]),
         lambda _, entries: entries["copy"]["node"]["_code"]["function"].update(roots=1),
         setting("out", path="../report.csv"),
@@ -201,6 +202,20 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(report, move, mongo, monkey
     for change in changes:
         file.write_bytes(good)
         edit(file, change)
+        with pytest.raises(DataflowError):
+            dataflow.restore(file)
+        nothing_is_left(mongo)
+    member = next(name for name in zipfile.ZipFile(BytesIO(good)).namelist() if name.endswith(archive.DOCUMENTS))
+    whole = bson.encode({"a": 1})
+    for documents in (
+        whole[:-2],
+        bytes(4),
+        b"\xff" * 9,
+        whole.replace(b"\x10", b"\x42"),
+        whole + bson.encode({"_id": 1}),
+    ):
+        file.write_bytes(good)
+        edit(file, lambda *_: None, **{member: documents})
         with pytest.raises(DataflowError):
             dataflow.restore(file)
         nothing_is_left(mongo)

@@ -1,10 +1,12 @@
 from datetime import UTC, datetime
 
 import pytest
+from bson import Int64
 
-from dataflow import ComputeError, JoinNode, UsageError
-from dataflow.engine import buckets
-from tests.support.nodes import computed
+from dataflow import ComputeError, DataNode, JoinNode, UsageError
+from dataflow.engine import buckets, pace
+from dataflow.stores.mongodb import tracing
+from tests.support.nodes import computed, holding
 
 pytestmark = pytest.mark.usefixtures("project")
 KEYS = {"key1": "k", "key2": "k"}
@@ -46,3 +48,43 @@ def test_a_field_that_cannot_have_been_meant_is_an_error(options, message):
 def test_keys_of_different_lengths_fail_at_create():
     with pytest.raises(UsageError, match="same number of fields"):
         computed(JoinNode, [], [], key1=["a", "b"], key2="a")
+
+
+@pytest.fixture
+def carrying(monkeypatch):
+    monkeypatch.setattr(tracing, "LEAST_CARRIED_BYTES", 0)
+
+
+@pytest.mark.usefixtures("carrying")
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize("join_type", ["inner", "left"])
+@pytest.mark.parametrize("odd_name", ["plain", "a.dot", "a_id"])
+def test_carried_records_join_as_decoded_ones_do(ids, join_type, odd_name):
+    lefts = [{"k": n % 5, "both": "left", "pad": {"name": "x" * 99}} for n in range(40)]
+    lefts[7]["name"], lefts[8]["name"] = "mine", None
+    del lefts[11]["both"], lefts[12]["k"]
+    lefts = [{"_id": f"{n:02}", **each} for n, each in enumerate(lefts)] if ids else lefts
+    rights = [{"both": "right", "name": f"name {n}", "k": n % 3, odd_name: n} for n in range(4)] + [{"k": 3}]
+    passed = [{"a_id" if name == "_id" else name: value for name, value in each.items()} for each in lefts]
+    expected = [
+        right | left
+        for left in passed
+        for right in [each for each in rights if each["k"] == left.get("k")] or [{}] * (join_type == "left")
+    ]
+    assert computed(JoinNode, lefts, rights, join_type=join_type, **KEYS) == expected
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_field_that_is_only_passed_on_is_never_decoded(mongo, monkeypatch, jobs):
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
+    monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9)
+    mongo.main.a.insert_many([{"k": n % 2, "small": Int64(n), "pad": "x" * 1000} for n in range(2000)])
+    sources = [DataNode.create("a"), holding("b", [{"k": 1, "v": 2}])]
+    JoinNode.create("node", dependency_ids=sources, **KEYS).compute(jobs=jobs)
+    assert mongo.main.node.count_documents({"small": {"$type": "long"}, "a_id": {"$type": "objectId"}, "v": 2}) == 1000
+
+
+@pytest.mark.usefixtures("carrying")
+def test_a_carried_record_that_grows_too_large_is_refused_by_name():
+    with pytest.raises(ComputeError, match=r'16 MB at most\. Its largest field is "big"'):
+        computed(JoinNode, [{"k": 1, "big": "x" * 3 * 2**22}], [{"k": 1, "more": "y" * 2**22}], **KEYS)

@@ -1,7 +1,7 @@
 import pytest
 
 from dataflow import ComputeError, NewestNode, UsageError
-from dataflow.engine import buckets, build
+from dataflow.engine import buckets, pace
 from tests.support.nodes import computed, holding
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("project")
 @pytest.mark.parametrize("memory", [buckets.MEMORY_BYTES, 50_000])
 def test_the_later_record_wins_a_tie_however_the_work_is_split(jobs, memory, monkeypatch):
     monkeypatch.setattr(buckets, "MEMORY_BYTES", memory)
-    monkeypatch.setattr(build, "SPLIT_SECONDS", 0)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
     records = [{"id": n % 500, "at": int(n < 29_000), "n": n} for n in range(30_000)]
     node = NewestNode.create("node", dependency_ids=[holding("source", records)], id_key="id", date_key="at")
     node.compute(jobs=jobs)

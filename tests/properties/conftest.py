@@ -8,7 +8,9 @@ import pytest
 from bson import ObjectId
 
 import dataflow
-from dataflow.engine import buckets, build
+from dataflow.engine import buckets, pace
+from dataflow.stores.mongodb import tracing
+from dataflow.stores.sql import staging
 from tests.support.stores import BACKENDS, emptied
 
 PLACES = [*BACKENDS, "file"]
@@ -77,8 +79,10 @@ def compute(monkeypatch):
     The parent chooses the path and the number of buckets, so the workers need not see these settings.
     """
     ways = cycle([(1, buckets.MEMORY_BYTES), (1, 5000), (2, buckets.MEMORY_BYTES), (2, 5000)])
-    monkeypatch.setattr(build, "SPLIT_SECONDS", 0)
-    monkeypatch.setattr(build, "_QUICK_SECONDS", 1e-9)
+    monkeypatch.setattr(tracing, "LEAST_CARRIED_BYTES", 0)
+    monkeypatch.setattr(staging, "LEAST_COPIED_ROWS", 0)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
+    monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9)
 
     def compute(node):
         jobs, memory = next(ways)

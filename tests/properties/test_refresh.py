@@ -14,8 +14,9 @@ from hypothesis import note
 
 import dataflow
 from dataflow import ComputeError
-from dataflow.engine import buckets, build, caches, lineage, refresh
+from dataflow.engine import buckets, caches, lineage, pace, refresh
 from dataflow.engine.sql import copies
+from dataflow.stores.mongodb import tracing
 from tests.conftest import wipe
 from tests.properties import custom, model
 from tests.properties.conftest import Place
@@ -143,11 +144,12 @@ def test_a_computed_node_always_equals_a_naive_rebuild(request, project, monkeyp
     wipe(dataflow.catalog.catalog.current().url)
     places = {backend: Place(backend, request, monkeypatch) for backend in BACKENDS}
     monkeypatch.setattr(copies, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(tracing, "LEAST_CARRIED_BYTES", 0)
     monkeypatch.setattr(refresh, "_MOST_FILES", draw.choice([3, 200]))
     monkeypatch.setattr(lineage, "_WORTH_ARROW", draw.choice([1, 10**6]))
     monkeypatch.setattr(buckets, "MEMORY_BYTES", draw.choice([5000, 10**8]))
-    monkeypatch.setattr(build, "SPLIT_SECONDS", draw.choice([0, 1]))
-    monkeypatch.setattr(build, "_QUICK_SECONDS", 1e-9 if not build.SPLIT_SECONDS else 1)
+    monkeypatch.setattr(pace, "SPLIT_SECONDS", draw.choice([0, 1]))
+    monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9 if not pace.SPLIT_SECONDS else 1)
     kinds = ["mongodb", draw.choice(["foreign", "upsert"]), draw.choice(["foreign", *BACKENDS])]
     sources = [Source(f"source{number}", kind, places, mongo, draw) for number, kind in enumerate(kinds)]
     derived = []

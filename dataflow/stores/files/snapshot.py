@@ -5,21 +5,23 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataChanged, DataError, DataflowError
 from dataflow.records.batches import BATCH_RECORDS, cut
+from dataflow.records.query import Query
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record
 from dataflow.stores.dataset import Snapshot
 from dataflow.stores.evaluated import EvaluatedSnapshot
 from dataflow.stores.files.matches import identity_of
-from dataflow.stores.formats.files import can_be_cut, estimate, read_source
+from dataflow.stores.formats import parquet
+from dataflow.stores.formats.files import can_be_cut, estimate, is_parquet, naming, read_source
 from dataflow.stores.formats.packing import Source, Span
 
 _TICK_SECONDS = 0.011  # the kernel's clock for files may be this coarse
@@ -63,6 +65,15 @@ class File(NamedTuple):
                 bounds.add(min(stream.tell(), stop))
         return [self._replace(span=span) for span in pairwise(sorted(bounds))]
 
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataflowError, OSError):
+            self.confirm_unchanged()  # a file that is being written may well look broken
+            raise
+        self.confirm_unchanged()
+
     def confirm_unchanged(self) -> None:
         if Stamp.of(self.path) != self.stamp:
             raise DataChanged(f"{self.path} changed while it was being read. Read it again.")
@@ -100,18 +111,26 @@ class FileSnapshot(EvaluatedSnapshot):
         return identity_of((file.name, file.path) for file in self.files)
 
     def scan(self, fields: Sequence[str] | None = None) -> Iterator[list[Record]]:
-        options = dict(self.options)
-        reading = self.schema, options.pop("format", None), fields and [*fields, *self.schema, self.path_key or ""]
+        fields = fields and [*fields, *self.schema, self.path_key or ""]
         for file in self.files:
-            try:
-                for batch in cut(read_source(Source(file.path, file.span), *reading, **options), self.at_once):
+            with file.unchanged():
+                records = read_source(Source(file.path, file.span), self.schema, fields, **self.options)
+                for batch in cut(records, self.at_once):
                     file.confirm_unchanged()
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
-            except (DataflowError, OSError):
-                file.confirm_unchanged()  # a file that is being written may well look broken
-                raise
-            file.confirm_unchanged()
+
+    def picked(self, query: Query) -> Iterator[Any] | None:
+        """`read` as Arrow batches, from Parquet files that allow it."""
+
+        def batches(file: File, found: Any) -> Iterator[Any]:
+            with file.unchanged():
+                yield from naming(Source(file.path), lambda _: found)
+
+        if self.schema or self.path_key or not all(is_parquet(file.path, self.options) for file in self.files):
+            return None
+        found = [parquet.picked(file.path, query) for file in self.files]
+        return None if None in found else chain.from_iterable(map(batches, self.files, found))
 
     def split(self, parts: int) -> list[Snapshot]:
         total = sum(file.length for file in self.files) + 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,16 @@ import xxhash
 
 from dataflow.errors import DataChanged, UsageError
 from dataflow.records.batches import enlarged, rare_collection
+from dataflow.records.packing import pack, pack_arrow, pack_for_arrow
+from dataflow.records.query import Query
 from dataflow.records.schema import check_records
-from dataflow.stores.dataset import Batches, Staging, Written
-from dataflow.stores.evaluated import Spooled, write_chunks
+from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
+from dataflow.stores.evaluated import Spooled
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.files.snapshot import FileSnapshot
-from dataflow.stores.formats.files import write_records
+from dataflow.stores.formats import parquet
+from dataflow.stores.formats.files import is_parquet, write_records
+from dataflow.stores.spool import write_chunks
 
 
 class FileStaging(Staging):
@@ -31,6 +35,7 @@ class FileStaging(Staging):
         self._folder = self._target.with_name(_prefix(self._target) + self.token)
         self.ready = self._folder / "ready" / path.name
         self._reading, self._schema, self._identity = reading, schema, ""
+        self._is_parquet = is_parquet(path, reading)
         if self._target.exists() and not self._target.is_file():
             raise UsageError(f"{path} is not a regular file. Give the path of a file.")
         try:
@@ -45,8 +50,15 @@ class FileStaging(Staging):
                 check_records(batch, self._schema)
                 yield batch
 
+        return self._spool(checked(), pack_for_arrow if self._is_parquet else pack, part)
+
+    def copy(self, source: Snapshot, query: Query) -> Written | None:
+        batches = source.picked(query) if self._is_parquet and isinstance(source, FileSnapshot) else None
+        return self._spool(batches, pack_arrow, 0) if batches and not self._schema else None
+
+    def _spool(self, batches: Batches, packed: Callable[[Any], bytes], part: int) -> Written:
         with self._unless_taken_over():
-            chunks = write_chunks(str(self._folder / str(part)), checked())
+            chunks = write_chunks(str(self._folder / str(part)), batches, packed)
         digest = xxhash.xxh3_128_intdigest(repr([part, *(chunk.digest for chunk in chunks)]).encode())
         return Written(sum(chunk.rows for chunk in chunks), digest, digest, self.token, (part, chunks))
 
@@ -73,8 +85,9 @@ class FileStaging(Staging):
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         with self._unless_taken_over(), rare_collection():
-            if not self.ready.exists():
-                write_records(self.ready, self.snapshot(written).scan, format=self._reading.get("format"))
+            records = self.snapshot(written)
+            if not (self.ready.exists() or (self._is_parquet and parquet.write_packed(self.ready, records.chunks))):
+                write_records(self.ready, records.scan, format=self._reading.get("format"))
         self._identity = identity_of([(self.ready.name, self.ready)])
         return self._identity
 

@@ -16,6 +16,7 @@ from bson import ObjectId
 
 from dataflow.errors import DataError
 from dataflow.records.extended_json import iso_text, to_json
+from dataflow.records.paths import field
 from dataflow.records.schema import field_names
 from dataflow.records.values import from_numpy, show
 from dataflow.stores.formats import text
@@ -61,7 +62,7 @@ def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None
                 raise DataError(
                     f"the records have more than {text.MAX_COLUMNS:,} distinct fields. Export them as JSON."
                 )
-            columns = [speller.column(name, [record.get(name) for record in batch], count) for name in names]
+            columns = [speller.column(name, field(batch, name), count) for name in names]
             lines = list(map(separator.join, zip(*columns, strict=True))) or [""] * len(batch)
             widths.append((max(1, len(names)), count))
             count += len(batch)

@@ -50,15 +50,15 @@ def read_records(
     path: str | os.PathLike[str], schema: Mapping[str, str] | None = None, format: str | None = None, **options: Any
 ) -> Iterator[Record]:
     """The file's records, lazily and in bounded memory. An option that is None counts as not given."""
-    return read_source(Source(Path(path).expanduser()), schema, format, **options)
+    return read_source(Source(Path(path).expanduser()), schema, format=format, **options)
 
 
 def read_source(
     source: Source,
     schema: Mapping[str, str] | None = None,
-    format: str | None = None,
     fields: Sequence[str] | None = None,
     /,
+    format: str | None = None,
     **options: Any,
 ) -> Iterator[Record]:
     """The records have at least the paths in `fields`."""
@@ -68,7 +68,7 @@ def read_source(
         options["schema"] = schema
     if kind.by_columns:
         options["fields"] = fields
-    return _naming(source, partial(kind.read, **options))
+    return naming(source, partial(kind.read, **options))
 
 
 def write_records(
@@ -94,6 +94,10 @@ def named_format(path: Path, format: str | None) -> Format | None:
         return kind
     names = [*(suffix[1:] for suffix in FORMATS), *extensions.offered(_ENTRY_POINTS)]
     raise UsageError(f'"{format}" is not a format. Formats: {", ".join(names)}. Install the package of any other.')
+
+
+def is_parquet(path: Path, options: Mapping[str, Any]) -> bool:
+    return (options.get("format") or path.suffix.lower()[1:]) == "parquet"
 
 
 def check_options(path: Path, format: str | None, options: Mapping[str, Any]) -> None:
@@ -146,10 +150,11 @@ def _format_of(name: str, path: Path, format: str | None) -> Format:
     )
 
 
-def _naming(source: Source, read: Callable[[Source], Iterator[Record]]) -> Iterator[Record]:
+def naming(source: Source, read: Callable[[Source], Iterator[Record]]) -> Iterator[Record]:
+    """What `read` gives, with the file's name in any error."""
     try:
         yield from read(source)
     except (DataError, UsageError) as error:
         if source.span:  # only a read from the start can number the line
-            deque(_naming(Source(source.path), read), maxlen=0)
+            deque(naming(source.whole(), read), maxlen=0)
         raise type(error)(f"{source.path}: {error}") from error.__cause__

@@ -81,6 +81,9 @@ class Source:
                 stream = stack.enter_context(io.BufferedReader(_Limited(stream, self.size)))
             yield stream
 
+    def whole(self) -> Source:
+        return Source(self.path) if self.span else self
+
     def following(self) -> list[Source]:
         """The rest of the file after the span, if there is any."""
         size = self.path.stat().st_size

@@ -7,34 +7,67 @@ import tempfile
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate, chain
+from pathlib import Path
 from typing import IO, Any
 
 from dataflow.errors import DataError
+from dataflow.records.batches import head
 from dataflow.records.limits import MAX_VALUES, TOO_MANY
+from dataflow.records.packing import arrow_in
+from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.formats.packing import Batches, Source, check_unpacked
+from dataflow.stores.formats.packing import Batches, Source, check_unpacked, publish
+from dataflow.stores.spool import Chunk
 
 MAX_DEPTH = 40  # Arrow writes deeper types than it can read
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4_000_000
+_PICKED_RECORDS = 50_000
 _ROW_GROUP_BYTES = 16_000_000
 _BYTES_PER_VALUE = 10  # a dictionary can encode a column in next to nothing
 
 
 def read(source: Source, fields: Sequence[str] | None = None) -> Iterator[Record]:
     """A span stands for the same share of the rows. Only the columns that hold the paths `fields` are unpacked."""
-    return chain.from_iterable(_batches(source, fields))
+    from dataflow.records.tables import table_batches
+
+    return chain.from_iterable(chain.from_iterable(map(table_batches, _batches(source, fields))))
 
 
-def _batches(source: Source, fields: Sequence[str] | None) -> Iterator[list[Record]]:
+def picked(path: Path, query: Query) -> Iterator[Any] | None:
+    """The query's rows as `tables.flat` would make them, with only the tested columns passing through Python.
+
+    None for a file that has other types, or that cannot be read.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from dataflow.records.tables import table_batches
+    from dataflow.records.tables import flat_schema, table_batches
 
-    whole = Source(source.path) if source.span else source
+    def pick(wanted: Any, batch: Any) -> Any:
+        for name, _, _, test in query.conditions:
+            values = (record[name] for some in table_batches(batch.select([name])) for record in some)
+            batch = batch.filter(pa.array(list(map(test, values)), pa.bool_()))
+        return batch.select(wanted.names).cast(wanted)
+
     try:
-        with whole.open() as stream:
+        schema = pq.read_schema(path)
+    except (pa.ArrowException, OSError, UnicodeError):
+        return None
+    names, tested = query.fields or schema.names, [condition.path for condition in query.conditions]
+    if len(set(schema.names)) < len(schema) or not {*names, *tested} <= {*schema.names}:
+        return None
+    wanted = flat_schema(map(schema.field, dict.fromkeys(names)))
+    return map(partial(pick, wanted), _batches(Source(path), query.paths(), _PICKED_RECORDS)) if wanted else None
+
+
+def _batches(source: Source, fields: Sequence[str] | None, most: int = _BATCH_RECORDS) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with source.whole().open() as stream:
             file = pq.ParquetFile(stream, arrow_extensions_enabled=True)
             _check_sizes(source, file.metadata)
             start, stop = _rows_in(source, file.metadata.num_rows)
@@ -44,8 +77,8 @@ def _batches(source: Source, fields: Sequence[str] | None) -> Iterator[list[Reco
             for batch in file.iter_batches(1, range(first, len(ends)), _columns(file.schema_arrow.names, fields)):
                 # A dictionary can repeat a long value in next to nothing, so only rows that were read tell their size.
                 fitting = _BATCH_BYTES * len(batch) // max(1, batch.nbytes)
-                file.reader.set_batch_size(max(1, min(fitting, 8 * len(batch), _BATCH_RECORDS)))
-                yield from table_batches(batch[max(0, start - at) : stop - at])
+                file.reader.set_batch_size(max(1, min(fitting, 8 * len(batch), most)))
+                yield batch[max(0, start - at) : stop - at]
                 if (at := at + len(batch)) >= stop:
                     return
     except (pa.ArrowException, UnicodeError) as error:
@@ -84,7 +117,7 @@ def estimate(source: Source) -> tuple[int, int]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with suppress(pa.ArrowException), (Source(source.path) if source.span else source).open() as stream:
+    with suppress(pa.ArrowException), source.whole().open() as stream:
         found = pq.read_metadata(stream)
         start, stop = _rows_in(source, found.num_rows)
         unpacked = sum(found.row_group(at).total_byte_size for at in range(found.num_row_groups))
@@ -94,34 +127,56 @@ def estimate(source: Source) -> tuple[int, int]:
 
 
 def write(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     from dataflow.records.tables import load
 
-    def sink(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
-        for field in schema:
-            if _depth(field.type) >= MAX_DEPTH:
-                raise DataError(
-                    f'a record is nested more than {MAX_DEPTH} levels deep in the field "{field.name}". '
-                    "Flatten it, or use JSON."
-                )
+    def sink(schema: Any, batches: Iterator[Any]) -> int:
         aside.seek(0)
         aside.truncate()
-        rows = 0
-        group: list[Any] = []
-        with pq.ParquetWriter(aside, schema) as writer:
-            for batch in batches:
-                rows += len(batch)
-                group.append(batch)
-                if sum(each.nbytes for each in group) > _ROW_GROUP_BYTES:
-                    writer.write_table(pa.Table.from_batches(group))
-                    group = []
-            writer.write_table(pa.Table.from_batches(group, schema))
-        return rows
+        return _write_arrow(aside, schema, batches)
 
     with tempfile.TemporaryFile() as aside:  # a late record can change the columns, and a packed stream cannot rewind
         rows = load(read, sink, fields.__contains__ if fields else None, fields or ())
         aside.seek(0)
         shutil.copyfileobj(aside, stream)
+    return rows
+
+
+def write_packed(path: Path, chunks: Sequence[Chunk]) -> bool:
+    """Writes batches from `pack_for_arrow` without making records of them, if their columns agree. Says if they do."""
+    import pyarrow as pa
+
+    from dataflow.records.tables import MAX_COLUMNS
+
+    schema = pa.schema([])
+    for chunk in chunks:
+        if (batch := arrow_in(chunk.read())) is None:
+            return False
+        try:
+            schema = pa.unify_schemas([schema, batch.schema])
+        except pa.ArrowException:
+            return False
+    if not 0 < len(schema) <= MAX_COLUMNS:
+        return False
+    blank = pa.Table.from_batches([], schema)
+    tables = (pa.concat_tables([blank, arrow_in(each.read()).read_all()], promote_options="default") for each in chunks)
+    with publish(path) as stream:
+        _write_arrow(stream, schema, (batch for table in tables for batch in table.to_batches()))
+    return True
+
+
+def _write_arrow(stream: IO[bytes], schema: Any, batches: Iterator[Any]) -> int:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for field in schema:
+        if _depth(field.type) >= MAX_DEPTH:
+            raise DataError(
+                f'a record is nested more than {MAX_DEPTH} levels deep in the field "{field.name}". '
+                "Flatten it, or use JSON."
+            )
+    rows = 0
+    with pq.ParquetWriter(stream, schema) as writer:
+        while group := head(batches, lambda batch: batch.get_total_buffer_size(), _ROW_GROUP_BYTES)[0]:
+            writer.write_table(pa.Table.from_batches(group))
+            rows += sum(map(len, group))
     return rows

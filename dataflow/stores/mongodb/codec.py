@@ -5,9 +5,9 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal, DecimalException
-from itertools import count, repeat
+from itertools import chain, count, repeat
 from typing import Any
 
 import bson
@@ -17,12 +17,11 @@ from bson.codec_options import CodecOptions, TypeDecoder, TypeRegistry
 from bson.errors import BSONError
 
 from dataflow.errors import DataError
-from dataflow.records.values import Record, as_utc, from_numpy, show
+from dataflow.records.values import EPOCH, Record, as_utc, from_numpy, show
 
 MAX_RECORD_BYTES = 16 * 2**20 - 1024
 ID_BYTES = 13  # of a made id, as the first element of a document
-_EPOCH = datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _UNSTORABLE = (BSONError, OverflowError, ValueError, TypeError, RecursionError, DecimalException)
 _size_at = struct.Struct("<i").unpack_from
 _header = struct.Struct("<i").pack
@@ -50,7 +49,7 @@ OPTIONS: CodecOptions[Record] = CodecOptions(
     uuid_representation=UuidRepresentation.STANDARD,
     type_registry=TypeRegistry(
         [
-            _decoder(datetime, lambda naive: _EPOCH_UTC + (naive - _EPOCH)),  # a third of the cost of `tz_aware`
+            _decoder(datetime, lambda naive: EPOCH + (naive - _NAIVE_EPOCH)),  # a third of the cost of `tz_aware`
             _decoder(Int64, int),
             _decoder(Decimal128, Decimal128.to_decimal),
             _decoder(DBRef, lambda reference: dict(reference.as_doc())),
@@ -65,6 +64,15 @@ def decode(document: bytes) -> Record:
         return bson.decode(document, OPTIONS)
     except BSONError as error:
         raise DataError(f"a stored record has a value that Python cannot hold: {error}") from None
+
+
+def from_body(body: bytes) -> Record:
+    return decode(documents([body], None))
+
+
+def document(record: Record) -> bytes:
+    """What `decode` reads."""
+    return documents(encode([record]), None)
 
 
 def encode(records: list[Record]) -> list[bytes]:
@@ -83,11 +91,18 @@ def bodies_in(data: bytes, array_at: int = 0) -> list[bytes]:
     """The documents of a BSON array, each without its leading size."""
     bodies = []
     end, last = array_at + 4, array_at + _size_at(data, array_at)[0] - 1
-    while end < last:
-        start = data.index(0, end) + 1
+    for header in _item_headers():
+        if end >= last:
+            break
+        start = end + header
         end = start + _size_at(data, start)[0]
         bodies.append(data[start + 4 : end])
     return bodies
+
+
+def _item_headers() -> Iterator[int]:
+    """The bytes before each item of an array: its type, its number as text, and a NUL."""
+    return chain.from_iterable(repeat(digits + 2, 9 * 10 ** (digits - 1) + (digits == 1)) for digits in count(1))
 
 
 def documents(bodies: list[bytes], first_id: int | None) -> bytes:

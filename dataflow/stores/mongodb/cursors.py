@@ -17,6 +17,8 @@ from dataflow.records.values import Record
 from dataflow.stores.mongodb.codec import OPTIONS, decode
 from dataflow.stores.mongodb.collections import Db
 
+SNAPSHOT_TOO_OLD = 239
+GONE = (26, 43, 175, 237, SNAPSHOT_TOO_OLD, 246, 361)  # error codes: the collection, its cursor or its snapshot is
 _RAW = OPTIONS.with_options(document_class=RawBSONDocument)
 
 

@@ -109,7 +109,7 @@ class MongoDataset(Dataset):
         if not first:
             return 0
         if few and self.database.replicated:
-            delete = partial(pending.delete, self._db, self.name, list(chain.from_iterable(first)))
+            delete = partial(pending.delete, self._db, self.name, [each["_id"] for batch in first for each in batch])
             return transactions.transact(self._db, self.name, None, delete)[0]
         with self._staged(chunks_of(chain(first, batches), {}), 0) as (staging, rows):
             staging.rename(pending_names(self.name)[1])

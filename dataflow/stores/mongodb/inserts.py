@@ -15,7 +15,7 @@ from dataflow.errors import DataChanged, DataError, DataflowError, ServerError
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record, show
 from dataflow.stores.dataset import Batches
-from dataflow.stores.mongodb import codec
+from dataflow.stores.mongodb import carried, codec
 from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.collections import Db
 
@@ -68,7 +68,7 @@ def chunks_of(batches: Batches, schema: Mapping[str, str], made_ids: bool | None
         if not made_ids and set(map(next, map(iter, batch))) != {"_id"}:  # the server puts it first
             batch = [{"_id": None, **record} for record in batch]
         check_records(batch, schema)
-        bodies += (encoded := codec.encode(batch))
+        bodies += (encoded := carried.encode(batch))
         if (size := size + sum(map(len, encoded))) >= _FULL_BYTES or len(bodies) >= _FULL_RECORDS:
             yield from _limited(bodies, size, made_ids)
             bodies, size = [], 0
@@ -98,7 +98,7 @@ def insert(
     command: Record = {"insert": name, "documents": [_Documents(data)], "collectionUUID": uuid}
     reply = write(db, command, DURABLE, session)
     for error in reply.get("writeErrors", ()):
-        raise refusal(error, codec.decode(codec.documents([chunk.bodies[error["index"]]], None)))
+        raise refusal(error, codec.from_body(chunk.bodies[error["index"]]))
     if reply["n"] != len(chunk.bodies):
         raise ServerError(f"MongoDB stored {reply['n']} of {len(chunk.bodies)} records. Nothing was published.")
 

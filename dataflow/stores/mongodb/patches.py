@@ -6,14 +6,13 @@ from itertools import compress
 from typing import Any
 
 from bson import Timestamp
-from pymongo import DeleteOne
 from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
 from dataflow.records.values import Record, id_keys
 from dataflow.stores.dataset import TOO_LARGE, UNSEEN, Dataset, NeedsRebuild, Patch, Patched
-from dataflow.stores.mongodb import codec, picking, spans
+from dataflow.stores.mongodb import codec, pending, picking, spans
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.cursors import raw_batches
 from dataflow.stores.mongodb.database import MongoDatabase, mark_of
@@ -53,11 +52,10 @@ def apply(database: MongoDatabase, dataset: Dataset, patch: Patch, version: str,
     entering = [[body for body in bodies if not next(flags)] for bodies in new]
     if not leaving and not any(entering):
         return Patched(version, 0, 0)
-    deletes = [DeleteOne({"_id": each}) for each, key in zip(removed, id_keys(removed), strict=True) if key not in kept]
+    deleted = [each for each, key in zip(removed, id_keys(removed), strict=True) if key not in kept]
 
     def write(session: ClientSession) -> Any:
-        if deletes:
-            db[name].bulk_write(deletes, session=session)
+        pending.delete(db, name, deleted, session)
         for bodies in entering:
             insert(db, name, collection.uuid, Chunk(bodies, made_ids=False), 0, session)
         return session.session_id["id"]

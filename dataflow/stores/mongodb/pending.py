@@ -17,18 +17,18 @@ from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError
-from dataflow.stores.mongodb import transactions, upserts
+from dataflow.records.paths import field
+from dataflow.stores.mongodb import picking, transactions, upserts
 from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.codec import bodies_in, documents
 from dataflow.stores.mongodb.collections import Db, describe, next_id, pending_names
-from dataflow.stores.mongodb.cursors import raw_batches, records_in
+from dataflow.stores.mongodb.cursors import GONE, raw_batches, records_in
 from dataflow.stores.mongodb.inserts import DUPLICATE_KEY, Chunk, chunks_of, insert, refusal
 from dataflow.stores.mongodb.transactions import SETTLED, Applier, unfenced
 from dataflow.stores.read_ahead import read_ahead
 
 _AT_ONCE = 5000
 _KNOWN = "_known_to_dataflow"
-_GONE = (26, 43, 175, 361)  # no such collection or cursor, one that was dropped under a read, or another in its place
 
 
 def refuse_known_ids(db: Db, staging: str, name: str) -> None:
@@ -86,7 +86,7 @@ def _unless_gone() -> Iterator[None]:
     try:
         yield
     except OperationFailure as error:
-        if error.code not in _GONE:
+        if error.code not in GONE:
             raise
         raise DataChanged(SETTLED) from None
 
@@ -112,7 +112,7 @@ def apply_deletions(db: Db, name: str) -> None:
         return
     apply = transactions.merging(db, name)
     for array in _waiting(db, deletions, found.uuid, [{"$project": {"_id": 1}}]):
-        apply(partial(delete, db, name, records_in(array)))
+        apply(partial(delete, db, name, field(records_in(array), "_id")))
     with suppress(DataChanged), _unless_gone():
         _drop(db, deletions, found.uuid)
 
@@ -121,7 +121,8 @@ def _drop(db: Db, name: str, uuid: Binary | None) -> None:
     write(db, {"drop": name, "collectionUUID": uuid}, DURABLE)
 
 
-def delete(db: Db, name: str, records: list[dict[str, Any]], session: ClientSession | None) -> int:
-    """One delete for each id: on a clustered collection, `$in` would scan the whole range between them."""
-    deletes = [DeleteOne({"_id": record["_id"]}) for record in records]
+def delete(db: Db, name: str, ids: Sequence[Any], session: ClientSession | None) -> int:
+    if picking.are_dense(ids):
+        return db[name].delete_many({"_id": {"$in": list(ids)}}, session=session).deleted_count
+    deletes = [DeleteOne({"_id": each}) for each in ids]
     return db[name].bulk_write(deletes, ordered=False, session=session).deleted_count if deletes else 0

@@ -14,18 +14,24 @@ _DENSE = 30  # passing that many records costs what finding one does
 _READERS = 3  # the server takes longer to find a record than we take to use it
 
 
-def in_order(ids: Sequence[Any]) -> list[Any]:
-    return sorted(ids) if set(map(type, ids)) == {int} else sorted(ids, key=place)
+def in_order(items: Sequence[T], id_of: Callable[[T], Any] = lambda each: each) -> list[T]:
+    numbered = set(map(type, map(id_of, items))) == {int}
+    return sorted(items, key=id_of if numbered else lambda each: _place(id_of(each)))
 
 
-def place(value: Any) -> tuple[Any, ...]:
+def _place(value: Any) -> tuple[Any, ...]:
     """MongoDB sorts bytes by their length first."""
     return (rank(value)[0], len(value), value) if isinstance(value, bytes) else rank(value)
 
 
+def are_dense(ids: Sequence[Any]) -> bool:
+    """Whether `$in` is the faster way to these ids."""
+    return set(map(type, ids)) == {int} and max(ids) - min(ids) < _DENSE * len(ids)
+
+
 def found(ids: Sequence[Any], find: Callable[[Record], list[T]]) -> Iterator[T]:
     """What `find` gives for filters that together pass just these ids, which are in order."""
-    if ids and set(map(type, ids)) == {int} and ids[-1] - ids[0] < _DENSE * len(ids):
+    if are_dense(ids):
         filters: list[Record] = [{"_id": {"$in": list(ids)}}]
     else:
         ranges = [{"_id": {"$gte": each, "$lte": each}} for each in ids]

@@ -29,7 +29,7 @@ def narrowing(conditions: list[Condition]) -> dict[str, Any]:
     """A filter that passes at least the records that meet the conditions."""
     filters = []
     for path, operator, operand, _ in conditions:
-        if not _is_plain(path):
+        if not is_plain(path):
             continue
         if operator == ONE_OF and len(operand) <= _MOST_LISTED and all(map(_compares_alike, operand)):
             filters.append({path: {"$in": operand}})
@@ -43,7 +43,7 @@ def exactly(conditions: list[Condition]) -> dict[str, Any] | None:
     filters: list[dict[str, Any]] = []
     for path, operator, operand, _ in conditions:
         values = list(operand) if isinstance(operand, list) else [operand]
-        if not _is_plain(path) or len(values) > _MOST_LISTED or not all(map(_compares_exactly, values)):
+        if not is_plain(path) or len(values) > _MOST_LISTED or not all(map(_compares_exactly, values)):
             return None
         no_list = {"$not": {"$type": "array"}}
         if operator in (ONE_OF, "!="):
@@ -63,14 +63,14 @@ def by_keys(records: list[Record], paths: Sequence[str]) -> dict[str, Any]:
         names = path.split(".")
         found = (locate(record, path) for record in records) if len(names) > 1 else ()
         nested_plainly = all(len(each[0]) == len(names) for each in found if each)
-        if all(map(_is_plain, names)) and nested_plainly and not {dict, list} & set(map(type, values)):
+        if all(map(is_plain, names)) and nested_plainly and not {dict, list} & set(map(type, values)):
             filters[path] = {"$in": list(dict(zip(keys_of(values), values, strict=True)).values())}
     return filters
 
 
 def projection(paths: Sequence[str] | None, with_id: bool) -> dict[str, int]:
     """A projection that keeps at least `paths`; empty for whole documents."""
-    if paths is None or not all(map(_is_plain, paths)):
+    if paths is None or not all(map(is_plain, paths)):
         return {} if with_id else {"_id": 0}
     return {"_id": 0, **dict.fromkeys(paths or ["_id"], 1)}
 
@@ -82,7 +82,7 @@ def sorting(sort: dict[str, int], any_matches: Callable[[Record], bool]) -> list
     asking `any_matches` whether there is a list at all.
     """
     lists = [{path: {"$type": "array"}} for path in sort if path != "_id"]
-    if all(map(_is_plain, sort)) and not (lists and any_matches({"$or": lists})):
+    if all(map(is_plain, sort)) and not (lists and any_matches({"$or": lists})):
         return [{"$sort": {**sort, "_id": sort.get("_id", 1)}}]
     for path in sort:
         if path.count(".") >= _MOST_SORTED_STEPS:
@@ -95,7 +95,7 @@ def sorting(sort: dict[str, int], any_matches: Callable[[Record], bool]) -> list
     ]
 
 
-def _is_plain(path: str) -> bool:
+def is_plain(path: str) -> bool:
     return bool(path) and "." not in path and "\0" not in path and not path.startswith("$")
 
 

@@ -5,23 +5,25 @@ from __future__ import annotations
 import base64
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any, Self
 
 import bson
-from bson import Timestamp
+from bson import ObjectId, Timestamp
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError, UsageError
-from dataflow.records.paths import projected
+from dataflow.records.paths import field, projected, sort_by
 from dataflow.records.query import Query
 from dataflow.records.values import Record, key_of
 from dataflow.records.where import Condition
 from dataflow.stores.dataset import Page, Snapshot, Unsettled
 from dataflow.stores.mongodb import queries, transactions
-from dataflow.stores.mongodb.codec import OPTIONS, decode
+from dataflow.stores.mongodb.codec import OPTIONS, bodies_in, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
-from dataflow.stores.mongodb.cursors import raw_batches, records_in, slices_in
+from dataflow.stores.mongodb.cursors import GONE, SNAPSHOT_TOO_OLD, raw_batches, records_in, slices_in
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.history import writes_to
 from dataflow.stores.read_ahead import read_ahead
@@ -30,8 +32,7 @@ _BATCH_BYTES = 500_000
 _BATCH_RECORDS = 10_000
 _SAMPLES = 2000
 _TAKES = 10
-_SNAPSHOT_TOO_OLD = 239
-_GONE = (26, 43, 175, 237, _SNAPSHOT_TOO_OLD, 246, 361)  # the collection, its cursor or its snapshot
+_SORTED_ALIKE = {type(None), bool, int, float, Decimal, str, datetime, ObjectId}  # by the server and by `rank`
 _CHANGED = "the data changed while it was being read. Read it again."
 
 
@@ -86,6 +87,15 @@ class MongoSnapshot(Snapshot):
         rest = query if query.conditions else replace(query, offset=0)  # with no filter, the server skips
         return rest.finish(self._fetch(query, projection))
 
+    def read_all(self, query: Query) -> list[Record]:
+        """To break ties by id makes the server's sort four times as slow, and Python's is stable as it is."""
+        if query.sort and query.limit is None and query.fields is None and all(map(queries.is_plain, query.sort)):
+            records = super().read_all(Query(query.conditions))
+            kinds = {kind for path in query.sort for kind in set(map(type, field(records, path)))}
+            if kinds <= _SORTED_ALIKE and (self.shows_ids or "_id" not in query.sort):
+                return sort_by(records, query.sort)[query.offset :]
+        return super().read_all(query)
+
     def count(self, conditions: list[Condition]) -> int:
         wanted = queries.exactly(conditions)
         if conditions and (wanted is None or not self._ranged or self.start or self.stop):
@@ -138,8 +148,15 @@ class MongoSnapshot(Snapshot):
             del record["_id"]
         return records
 
+    def bodies(self) -> Iterator[list[bytes]]:
+        """The records of `scan`, as `codec.encode` gives them."""
+        return map(bodies_in, self._arrays(self._command(Query(), queries.projection(None, self.shows_ids))))
+
     def _fetch(self, query: Query, projection: dict[str, int]) -> Iterator[list[Record]]:
-        """Sorted records that may meet the conditions. With no conditions, the offset and limit are applied too."""
+        return self._run(self._command(query, projection))
+
+    def _command(self, query: Query, projection: dict[str, int]) -> dict[str, Any]:
+        """For sorted records that may meet the conditions. With no conditions, it applies the offset and limit."""
         narrowing = queries.narrowing(query.conditions)
         cuts = {} if query.conditions else {"skip": query.offset, "limit": query.limit}
         cuts = {name: number for name, number in cuts.items() if number}
@@ -148,18 +165,22 @@ class MongoSnapshot(Snapshot):
             sorting = queries.sorting(query.sort, lambda also: self._any_matches({"$and": [narrowing, also]}))
             stages = [{"$match": narrowing}, *sorting, *({f"${k}": n} for k, n in cuts.items())]
             stages += [{"$project": projection}] if projection else []
-            return self._run({"aggregate": self.name, "pipeline": stages, "cursor": {"batchSize": first}})
+            return {"aggregate": self.name, "pipeline": stages, "cursor": {"batchSize": first}}
         command = {"find": self.name, "filter": narrowing, "projection": projection, "batchSize": first, **cuts}
         if self.collection and self.collection.uuid:
             command["sort"] = {"_id": 1}
         if self.start or self.stop:  # unlike $gte and $lt, these bounds hold across types
             command |= {"min": self.start or {}, "max": self.stop or {}, "hint": {"_id": 1}}
-        return self._run(command)
+        return command
 
     def _any_matches(self, wanted: Record) -> bool:
         return bool(list(self._run({"find": self.name, "filter": wanted, "projection": {"_id": 1}, "limit": 1})))
 
     def _run(self, command: dict[str, Any]) -> Iterator[list[Record]]:
+        for array in self._arrays(command):
+            yield from filter(None, slices_in(array, self.at_once) if self.at_once else [records_in(array)])
+
+    def _arrays(self, command: dict[str, Any]) -> Iterator[bytes]:
         if self.collection is None:
             return
         command["allowDiskUse"] = True
@@ -169,10 +190,9 @@ class MongoSnapshot(Snapshot):
             command["collation"] = {"locale": "simple"}
         chunks = self._chunks(command)
         try:
-            for array in read_ahead(chunks) if self.rows > self._batch_size or not self.rows else chunks:
-                yield from filter(None, slices_in(array, self.at_once) if self.at_once else [records_in(array)])
+            yield from read_ahead(chunks) if self.rows > self._batch_size or not self.rows else chunks
         except OperationFailure as error:
-            if error.code in _GONE:
+            if error.code in GONE:
                 raise DataChanged(_CHANGED) from None
             raise
 
@@ -188,7 +208,7 @@ class MongoSnapshot(Snapshot):
             # A part may wait for a worker for longer than the server keeps a snapshot. A later one is as good,
             # if nothing was written in between.
             later = self.database.now()
-            if error.code != _SNAPSHOT_TOO_OLD or writes_to(self.database.db, [self.name], self.time, later) != {}:
+            if error.code != SNAPSHOT_TOO_OLD or writes_to(self.database.db, [self.name], self.time, later) != {}:
                 raise
             chunks = self._chunks_at(later, command)
         yield from chunks
@@ -220,7 +240,7 @@ def _stood(database: MongoDatabase, name: str, collection: Collection | None, ti
     try:
         reply = database.db.command(command | ({"collectionUUID": uuid} if uuid else {}))
     except OperationFailure as error:
-        if error.code in _GONE:
+        if error.code in GONE:
             return False
         raise
     return not reply["cursor"]["firstBatch"]

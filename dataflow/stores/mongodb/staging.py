@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 
 import xxhash
 from pymongo.client_session import ClientSession
@@ -26,6 +26,7 @@ from dataflow.stores.mongodb.transactions import TAKEN_OVER, transact
 from dataflow.stores.senders import Senders
 
 _IDS_PER_PART = 2**40
+_DIGESTED_AT_ONCE = 20  # each may take 16 MB
 _SENDERS = 2  # the server takes longer to store a chunk than we take to encode one
 _NAMESPACE_NOT_FOUND, _NAMESPACE_EXISTS = 26, 48
 SMALL_BYTES, SMALL_ROWS = 30_000, 200  # up to here, a transaction is quicker than a new collection
@@ -47,6 +48,10 @@ class MongoStaging(Staging):
     @property
     def name(self) -> str:
         return collections.staging_prefix(self.target) + self.token
+
+    @property
+    def takes_carried(self) -> bool:  # type: ignore[override]
+        return not self.schema
 
     def write(self, batches: Batches, part: int = 0) -> Written:
         chunks = chunks_of(batches, self.schema)
@@ -78,6 +83,17 @@ class MongoStaging(Staging):
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         self._materialize(written)
         return TracedCollection.take(self.database, self.name)
+
+    def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
+        if not unknown:
+            return False
+        bodies = chain.from_iterable(TracedCollection.take(self.database, self.target).bodies())
+        held = [_digested(_chunks(islice(bodies, part.rows))) for part in written]
+        if next(bodies, None) or [part.rows for part in held] != [part.rows for part in written]:
+            return False
+        if ordered:
+            return [part.ordered_digest for part in held] == [part.ordered_digest for part in written]
+        return sum(part.unordered_digest for part in held) == sum(part.unordered_digest for part in written)
 
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         held = next((part.notes for part in written if part.notes), None)
@@ -157,6 +173,11 @@ class MongoStaging(Staging):
         if made is None:
             raise DataChanged(TAKEN_OVER)
         return made
+
+
+def _chunks(bodies: Iterator[bytes]) -> Iterator[Chunk]:
+    while some := list(islice(bodies, _DIGESTED_AT_ONCE)):
+        yield Chunk(some, made_ids=False)
 
 
 def _digested(chunks: Iterable[Chunk]) -> Written:

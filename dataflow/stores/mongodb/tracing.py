@@ -1,10 +1,10 @@
-"""A snapshot of a collection, with what a refresh needs: its ids, its changes, and reads by id."""
+"""A snapshot of a collection as the engine reads it: with its ids, its changes, by id, or carried."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -17,8 +17,12 @@ from dataflow.records.values import Record, id_keys
 from dataflow.records.where import matching
 from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Snapshot
 from dataflow.stores.mongodb import picking, queries, spans
+from dataflow.stores.mongodb.carried import BODY
 from dataflow.stores.mongodb.codec import OPTIONS, documents
 from dataflow.stores.mongodb.snapshot import MongoSnapshot
+
+LEAST_CARRIED_BYTES = 300_000  # for fewer, a second cursor costs more than decoding
+_MOST_LOOKED_AT = 1000
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,11 @@ class TracedCollection(MongoSnapshot):
     ids: Sequence[Any] | None = None  # in order. With them it only gives `traced` batches, of just those records.
     known: spans.Known = field(default_factory=dict, repr=False)
     rewritten: bool = False  # every record was written at `time`
+    looked_at: Sequence[str] | None = None  # with these, it only gives whole scans, of carried records
+
+    @property
+    def carries(self) -> bool:  # type: ignore[override]
+        return self.looked_at is not None
 
     @property
     def own_ids(self) -> bool:  # type: ignore[override]
@@ -36,6 +45,12 @@ class TracedCollection(MongoSnapshot):
             return super().split(parts)
         size = -(-len(ids) // parts)
         return [self.only(ids[start : start + size]) for start in range(0, len(ids), size)]
+
+    def carrying(self, paths: Sequence[str]) -> Snapshot | None:
+        # Two cursors must give the same records in the same order, and two shards can hold one `_id`.
+        in_step = self.own_ids and self.ids is None and not self.database.db.client.is_mongos
+        worth = self.size >= LEAST_CARRIED_BYTES and len(paths) <= _MOST_LOOKED_AT
+        return replace(self, looked_at=paths) if in_step and worth and all(map(queries.is_plain, paths)) else None
 
     def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
         if not self.own_ids:
@@ -77,6 +92,17 @@ class TracedCollection(MongoSnapshot):
         last = {"find": self.name, "projection": {"_id": 1}, "sort": {"_id": -1}, "limit": count, "batchSize": count}
         return [record["_id"] for batch in self._run(last) for record in batch]
 
+    def _fetch(self, query: Query, projection: dict[str, int]) -> Iterator[list[Record]]:
+        """The server picks the fields that are looked at faster than Python could pass the others."""
+        if self.looked_at is None:
+            yield from super()._fetch(query, projection)
+            return
+        bodies = chain.from_iterable(self.bodies())
+        for batch in super()._fetch(Query(), queries.projection([*self.looked_at, "_id"], True)):
+            for record, body in zip(batch, islice(bodies, len(batch)), strict=True):
+                record[BODY] = body
+            yield batch if projection.get("_id", 1) else self._hide_ids(batch)
+
     def _picked(self, ids: Sequence[Any], projection: dict[str, int]) -> Iterator[list[Record]]:
         def find(wanted: Record) -> list[Record]:
             command = {"find": self.name, "filter": wanted, "projection": projection, "batchSize": size + 1}
@@ -87,5 +113,4 @@ class TracedCollection(MongoSnapshot):
             bodies = list(map(self.known.get, id_keys(some)))
             records = bson.decode_all(documents(list(filter(None, bodies)), None), OPTIONS)
             records += picking.found([each for each, body in zip(some, bodies, strict=True) if body is None], find)
-            numbered = {type(record["_id"]) for record in records} == {int}
-            yield sorted(records, key=itemgetter("_id") if numbered else lambda record: picking.place(record["_id"]))
+            yield picking.in_order(records, itemgetter("_id"))

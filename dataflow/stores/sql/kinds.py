@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from bson import ObjectId
 
 from dataflow.errors import DataError
+from dataflow.records.paths import field
 from dataflow.records.schema import check_records, field_names
 from dataflow.records.values import TYPE_NAMES, Record, as_utc, from_numpy, show
 
@@ -89,7 +90,7 @@ class Batch:
         self.with_nulls: set[str] = set()
         declared = declared_layout(schema)
         for name in field_names(records):
-            values = [record.get(name) for record in records]
+            values = field(records, name)
             if not (types := set(map(type, values))) <= _PLAIN.keys():
                 values = list(map(plain, values))
                 types = set(map(type, values))

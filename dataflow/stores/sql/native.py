@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,12 +41,10 @@ class NativeQuery:
 
     def fill(self, staging: Staging) -> Written | None:
         """None when the records must pass through Python: to another database, or to be checked against a schema."""
-        if not isinstance(staging, SqlStaging) or staging.dataset.database != self._database or staging.dataset.schema:
+        if not isinstance(staging, SqlStaging) or not staging.can_select_from(self._database):
             return None
-        with self._prepared() as (session, query, columns), session.claim(staging.dataset.key):
-            rows = session.create_as(staging.prefix, query, all(each.name != ID for each in columns), self.ordered)
-        unknown = secrets.randbits(64)  # `repeats` compares the tables instead
-        return Written(rows, unknown, unknown, staging.token, {staging.prefix: None})
+        with self._prepared() as (session, query, columns):
+            return staging.select(session, query, all(each.name != ID for each in columns), self.ordered)
 
     @contextmanager
     def _prepared(self) -> Iterator[tuple[Session, str, list[Column]]]:

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from dataflow.errors import DataChanged, DataflowError
-from dataflow.records.batches import next_size
+from dataflow.records.batches import next_size, records_from
 from dataflow.records.values import Record
 from dataflow.stores.read_ahead import read_ahead
 from dataflow.stores.sql.database import SqlDatabase
@@ -29,7 +29,7 @@ def fetched(session: Session, query: str, columns: Sequence[Column]) -> Fetched:
     names, size = [column.name for column in columns], _FIRST_ROWS
     with session.stream(query, columns) as fetch:
         while rows := fetch(size):
-            records = [dict(zip(names, row)) for row in rows]  # noqa: B905 (a row of no columns holds a filler)
+            records = records_from(names, zip(*rows, strict=True), len(rows))  # a row of no columns holds a filler
             last, size = len(rows) < size, next_size(records)
             yield records
             if last:
@@ -60,7 +60,7 @@ class Pin:
     """
 
     def __init__(self, database: SqlDatabase, name: str, table: Table) -> None:
-        self._database, self._name, self._table = database, name, table
+        self.database, self._name, self._table = database, name, table
         self._token: str | None = None
         self._held: Session | None = database.connect()
         self._free = threading.Lock()
@@ -74,26 +74,26 @@ class Pin:
 
     def shared(self) -> str:
         if self._token is None and self._held:
-            with self._free, self._database.errors():
+            with self._free, self.database.errors():
                 self._token = self._held.share_snapshot(self._table)
         return self._token or ""
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         if self._held is None:
-            with self._database.session() as session:
+            with self.database.session() as session:
                 session.run(session.begin_snapshot)
                 if not session.join_snapshot(self._table, self.shared()):
                     raise DataChanged(_CHANGED)
                 yield self._confirmed(session)
                 session.run("ROLLBACK")
             return
-        with self._free, self._database.errors():
+        with self._free, self.database.errors():
             self._held.run("SAVEPOINT reading")
             try:
                 yield self._confirmed(self._held)
             finally:
-                with suppress(DataflowError), self._database.errors():  # the next read reports a lost connection
+                with suppress(DataflowError), self.database.errors():  # the next read reports a lost connection
                     self._held.run("ROLLBACK TO SAVEPOINT reading")  # which frees the table
                     self._held.run("RELEASE SAVEPOINT reading")
 

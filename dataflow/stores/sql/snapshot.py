@@ -15,11 +15,11 @@ from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition, parse
 from dataflow.stores.dataset import MISSING, Identified, Page, Snapshot
+from dataflow.stores.sorting import sorted_batches
 from dataflow.stores.sql import queries
 from dataflow.stores.sql.database import SqlDatabase
 from dataflow.stores.sql.reading import Fetched, Pin, selected, unhurried
 from dataflow.stores.sql.session import Session
-from dataflow.stores.sql.sorting import sorted_batches
 from dataflow.stores.sql.tables import ID, Table
 
 _SAMPLE_RECORDS = 15

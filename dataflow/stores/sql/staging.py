@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 import xxhash
 
 from dataflow.errors import DataChanged, DataError
+from dataflow.records.query import Query
 from dataflow.stores.dataset import MISSING, Batches, Snapshot, Staging, Written
 from dataflow.stores.senders import Senders
-from dataflow.stores.sql import columns, indexes
-from dataflow.stores.sql.database import TAKEN_OVER, version_of
+from dataflow.stores.sql import columns, indexes, queries
+from dataflow.stores.sql.database import TAKEN_OVER, SqlDatabase, version_of
 from dataflow.stores.sql.dataset import SqlDataset
 from dataflow.stores.sql.in_place import replace_rows
 from dataflow.stores.sql.kinds import NULL, Layout, declared_layout, merged
@@ -27,6 +28,7 @@ from dataflow.stores.sql.snapshot import SqlSnapshot
 from dataflow.stores.sql.tables import ID, Table
 
 _IDS_PER_PART = 2**36
+LEAST_COPIED_ROWS = 5000  # fewer pass through Python in less time than it takes to compare two tables
 
 
 @dataclass
@@ -76,6 +78,31 @@ class SqlStaging(Staging):
             if sending:
                 sending.result()
         return Written(rows, unordered, ordered.intdigest(), self.token if rows else None, tables)
+
+    def copy(self, source: Snapshot, query: Query) -> Written | None:
+        """Only from a table of ours, whose columns have the types that its records would be given."""
+        if not isinstance(source, SqlSnapshot) or not source.pin or not self.can_select_from(source.pin.database):
+            return None
+        if not (table := source.table) or not table.made_ids or source.rows < LEAST_COPIED_ROWS:
+            return None
+        names = dict.fromkeys(table.columns if query.fields is None else query.fields)
+        with self.dataset.database.session() as session:
+            test, exact = queries.narrowing(session, table, query.conditions)
+            if not (exact and names and names.keys() <= table.columns.keys()):
+                return None
+            select = f"SELECT {session.listed(names)} FROM {table.path} WHERE {test} ORDER BY {ID}"
+            return self.select(session, select, made_ids=True, ordered=True)
+
+    def can_select_from(self, database: SqlDatabase) -> bool:
+        """A schema is checked in Python."""
+        return database == self.dataset.database and not self.dataset.schema
+
+    def select(self, session: Session, query: str, made_ids: bool, ordered: bool) -> Written:
+        """Does all the writing, inside the database."""
+        with session.claim(self.dataset.key):
+            rows = session.create_as(self.prefix, query, made_ids, ordered)
+        unknown = secrets.randbits(64)  # `repeats` compares the tables instead
+        return Written(rows, unknown, unknown, self.token, {self.prefix: None})
 
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         return SqlSnapshot.take(self.dataset.database, self._merge(written))

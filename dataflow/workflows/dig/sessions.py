@@ -34,7 +34,7 @@ class Session:
         return _digest(self._state.get("salts", {}).get(_digest(task), self._state["salt"]) + task)
 
     def finish(self, task: str, results: Record | None) -> None:
-        stored = codec.documents(codec.encode([{"row": results}]), None) if results else None
+        stored = codec.document({"row": results}) if results else None
         self._all.update_one(self._mine, {"$set": {f"finished.{_digest(task)}": stored}})
         self._state["finished"][_digest(task)] = stored
 

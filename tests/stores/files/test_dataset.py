@@ -7,7 +7,7 @@ import pytest
 from dataflow.errors import DataChanged
 from dataflow.records.query import Query
 from dataflow.records.values import rank
-from dataflow.stores import evaluated
+from dataflow.stores import evaluated, sorting
 from dataflow.stores.files.dataset import Files
 from dataflow.stores.formats.files import write_records
 
@@ -39,7 +39,7 @@ def test_a_holder_that_lost_its_lease_cannot_publish(tmp_path):
 
 @pytest.mark.parametrize("limit", [None, 7])
 def test_a_sort_through_disk_is_stable_and_cleans_up(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(evaluated, "RUN_BATCHES", 1)
+    monkeypatch.setattr(sorting, "RUN_BATCHES", 1)
     draw = random.Random(1)
     records = [{"a": draw.choice([None, 1, 2.5, "x", True]), "b": draw.randrange(9), "n": n} for n in range(3000)]
     write_records(tmp_path / "a.jsonl", lambda: [records])

@@ -2,13 +2,15 @@
 
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import chain
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataflow import FileNode
+from dataflow import ComputeError, FileNode, MapNode, SelectKeysNode, WhereNode
 from dataflow.stores.files.snapshot import FileSnapshot
+from tests.support.nodes import holding
 
 RECORDS = [{"n": n, "text": f"line {n}\n", "inner": {"half": n / 2}} for n in range(3000)]
 
@@ -41,3 +43,46 @@ def test_times_read_back_in_utc(project, unit, zone):
     found = FileNode.create("a", path="a.parquet").all()
     assert found == [{"at": moment}, {"at": None}]
     assert found[0]["at"].tzinfo is UTC
+
+
+def target(kind, source, **options):
+    node = kind.create("node", dependency_ids=[source], data_node_id=FileNode.create("b", path="b.parquet"), **options)
+    node.compute()
+    return node.all()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([1, None, 3], pa.int32()),
+        pa.array([0.1, None, float("inf")], pa.float32()),
+        pa.array(["a", "", None], pa.large_string()),
+        pa.array([0, 1, None], pa.timestamp("ms", "Asia/Tokyo")),
+        pa.array([0, 1000, None], pa.timestamp("ns")),
+        pa.array([[1], [], None]),
+        pa.array([None] * 3),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_picking_from_parquet_into_parquet_gives_what_a_read_gives(project, column):
+    pq.write_table(pa.table({"n": [1, 2, 3], "x": column}), "a1.parquet")
+    pq.write_table(pa.table({"x": column, "n": [4.5, 5, 6], "more": [True] * 3}), "a2.parquet")
+    for path in ("a1.parquet", "a?.parquet"):
+        source = FileNode.create(f"from_{len(list(Path().glob(path)))}", path=path)
+        for where in ({"n": {"!=": 2}}, {"x": None}, {"n": 0}, {"absent": None}):
+            expected = source.all(where=where)
+            blank = dict.fromkeys(name for record in expected for name in record)
+            assert target(WhereNode, source, where=where) == [blank | record for record in expected]
+        assert target(SelectKeysNode, source, keys=["x"]) == source.all(fields=["x"])
+
+
+@pytest.mark.parametrize("late", [None, 7, 0.5], ids=repr)
+def test_a_late_batch_may_bring_a_column_or_widen_one(project, late):
+    records = [{"n": n, "empty": None} for n in range(9000)] + [{"n": late, "empty": "x", "new": b"\0"}]
+    found = target(MapNode, holding("a", records), function=lambda record: record, max_parallel_processes=1)
+    assert found == [{"new": None} | record for record in records]
+
+
+def test_a_column_that_no_type_holds_is_refused_by_name(project):
+    with pytest.raises(ComputeError, match=r'the field "n" holds integer .* and string'):
+        target(MapNode, holding("a", [{"n": n} for n in range(9000)] + [{"n": "x"}]), function=lambda record: record)

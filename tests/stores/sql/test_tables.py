@@ -13,8 +13,7 @@ from dataflow import DataNode, MapNode, ReadOnlyDataNode, UpsertNode, WhereNode
 from dataflow.catalog.catalog import current
 from dataflow.catalog.datasets import open_dataset
 from dataflow.errors import ComputeError, DataChanged, DataError, ServerError, UsageError
-from dataflow.stores import read_ahead
-from dataflow.stores.sql import sorting
+from dataflow.stores import read_ahead, sorting
 from dataflow.stores.sql.changes import Changes
 from tests.support.processes import python
 from tests.support.sql_servers import execute
