@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks import bulk
 from benchmarks.harness import Row, Work, digest, measure
-from dataflow.engine import buckets
+from dataflow.engine.parts import buckets
 from tests.support.dask_cluster import dask_cluster
 
 WORKERS = 2

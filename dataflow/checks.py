@@ -9,8 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from dataflow.engine.presence import absent
-from dataflow.engine.shapes import Output, RecordFailure
+from dataflow.engine.failures import RecordFailure
+from dataflow.engine.parts.presence import absent
+from dataflow.engine.shapes import Output
 from dataflow.errors import CheckFailed, UsageError, did_you_mean
 from dataflow.records.paths import column, keys_at
 from dataflow.records.values import Record, key_of, keys_of, show

@@ -18,7 +18,7 @@ import dataflow
 from dataflow.catalog import runs
 from dataflow.catalog.catalog import current
 from dataflow.catalog.server import EmbeddedServer
-from dataflow.engine import buckets
+from dataflow.engine.parts import buckets
 from dataflow.errors import ServerError
 from dataflow.settings import project
 from tests.support.dask_cluster import dask_cluster

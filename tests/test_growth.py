@@ -14,7 +14,7 @@ from dataflow.catalog.definitions import COMPUTE
 from dataflow.engine.graph import Graph
 from dataflow.engine.plan import chosen
 from dataflow.engine.schedule import Schedule
-from dataflow.nodes import lookup
+from dataflow.nodes import listing
 from dataflow.records import extended_json, schema
 
 ROWS = 3000
@@ -59,8 +59,8 @@ def test_a_count_agrees_with_a_read_where_the_server_would_not(project):
 
 
 def test_show_reads_only_the_first_records(orders, sent, monkeypatch):
-    monkeypatch.setattr(lookup, "SCHEMA_RECORDS", 10)
-    shown, documents = sent(lambda: lookup.description("orders"))
+    monkeypatch.setattr(listing, "SCHEMA_RECORDS", 10)
+    shown, documents = sent(lambda: listing.description("orders"))
     assert (shown["count"], shown["schema_of"], list(shown["schema"])) == (ROWS, 10, ["id", "status"])
     assert documents < 500
 

@@ -51,7 +51,7 @@ def test_mongodb_exports_survive_import_a_parallel_map_and_export(public_data, p
         records = (json_util.loads(line, json_options=options) for line in path.read_text().splitlines() if line)
         return sorted(repr(sorted(record.items())) for record in records)
 
-    monkeypatch.setattr("dataflow.engine.pace.UNKNOWN", 1)
+    monkeypatch.setattr("dataflow.engine.workers.pace.UNKNOWN", 1)
     original = public_data / "mongodb" / f"{name}.json"
     source = DataNode.create("source")
     source.import_file(original)

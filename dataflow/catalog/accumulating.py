@@ -12,10 +12,12 @@ from typing import Any
 
 from dataflow.catalog.catalog import Document
 from dataflow.errors import DataError
+from dataflow.records.batches import Batches
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
 from dataflow.records.values import Record, are_alike, digest_of, rank, show
-from dataflow.stores.dataset import Batches, Dataset, Snapshot
+from dataflow.stores.dataset import Dataset
+from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.spool import spooled
 
 Read = Callable[[], Batches]

@@ -11,7 +11,8 @@ from dataflow.catalog import definitions, versions, writes
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import database_key, dataset_name, open_dataset
 from dataflow.errors import DataError
-from dataflow.stores.dataset import Snapshot, Unsettled
+from dataflow.stores.dataset import Unsettled
+from dataflow.stores.snapshot import Snapshot
 
 
 def observe(catalog: Catalog, nodes: Iterable[Document]) -> dict[ObjectId, str]:

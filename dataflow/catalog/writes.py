@@ -15,8 +15,11 @@ from dataflow.catalog.datasets import open_dataset
 from dataflow.catalog.definitions import subject
 from dataflow.catalog.leases import Lease
 from dataflow.errors import DataChanged, DataflowError
+from dataflow.records.batches import Batches
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, NeedsRebuild, Patch, Staging, Written
+from dataflow.stores.dataset import Dataset, Patch
+from dataflow.stores.snapshot import NeedsRebuild
+from dataflow.stores.staging import Staging, Written
 
 PUBLISHING = "publishing"
 _PATCHED = "patched"  # in the place of a digest that is no longer known

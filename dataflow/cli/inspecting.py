@@ -11,7 +11,7 @@ from dataflow.catalog import runs as history
 from dataflow.catalog.catalog import current
 from dataflow.cli.tables import cell, print_json, print_table, printable
 from dataflow.engine.params import listed
-from dataflow.nodes.lookup import description, listing
+from dataflow.nodes.listing import description, listing
 
 
 def ls(arguments: Namespace) -> None:

@@ -15,10 +15,10 @@ from typing import Any
 import dataflow
 from dataflow.cli.tables import print_json, print_table, printable
 from dataflow.code.loader import run_file
+from dataflow.engine.failures import Failure
 from dataflow.engine.journal import EVENTS, naming_every_line
 from dataflow.engine.params import listed
 from dataflow.engine.plan import aside
-from dataflow.engine.tasks import Failure
 from dataflow.errors import CodeError, ComputeError, DataflowError, UsageError
 from dataflow.nodes.lookup import compute_names
 

@@ -13,7 +13,8 @@ from dataflow.cli.running import given_params, load_files
 from dataflow.engine.binding import refuse_unknown
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError
-from dataflow.nodes.lookup import find, rows_of
+from dataflow.nodes.listing import rows_of
+from dataflow.nodes.lookup import find
 
 log = logging.getLogger("dataflow")
 

@@ -14,7 +14,7 @@ from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
 from dataflow.engine import caches
 from dataflow.engine.build import Build
-from dataflow.engine.choice import folder_of
+from dataflow.engine.refreshing.choice import folder_of
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe

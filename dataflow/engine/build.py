@@ -18,14 +18,18 @@ from dataflow.catalog.catalog import Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
-from dataflow.engine import jobs, pace, parts
-from dataflow.engine.pool import Lost, Pool
+from dataflow.engine.failures import Failure
+from dataflow.engine.parts import dividing, jobs
+from dataflow.engine.refreshing.trail import Trail
 from dataflow.engine.shapes import Output, Part, PerRecord, Whole
-from dataflow.engine.tasks import Done, Failure, Recipe, perform, perform_in_worker
-from dataflow.engine.trail import Trail
+from dataflow.engine.tasks import Done, Recipe, perform, perform_in_worker
+from dataflow.engine.workers import pace
+from dataflow.engine.workers.pool import Lost, Pool
 from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
-from dataflow.stores.dataset import TOO_LARGE, NeedsRebuild, Snapshot, Staging, Written
+from dataflow.stores.dataset import TOO_LARGE
+from dataflow.stores.snapshot import NeedsRebuild, Snapshot
+from dataflow.stores.staging import Staging, Written
 
 MOST_LOSSES = 3  # of a cluster's workers, that one piece of work survives
 T = TypeVar("T")
@@ -45,7 +49,7 @@ class Build:
         self._time_left: float | None = recipe.node["timeout"]
         self.shape = recipe.shape(loader)
         self.inputs = snapshot if isinstance(snapshot, list) else self._snapshots(snapshot)
-        parts.require(self.shape, self.inputs)
+        dividing.require(self.shape, self.inputs)
         self.target = recipe.target and location(recipe.target)
         self._pace: float | None = None
         self._alone, self._distrust = True, False
@@ -104,19 +108,19 @@ class Build:
 
         def work() -> list[Written]:
             with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-                shares = parts.divide(self.shape, self.inputs, self._workers, self._run_all, folder, carry)
+                shares = dividing.divide(self.shape, self.inputs, self._workers, self._run_all, folder, carry)
                 return self._run_all([partial(jobs.write, part, staging, at) for at, part in enumerate(shares)])
 
         self._done, carry = [], bool(staging and staging.takes_carried)
         if staging and not (lineage or self._time_left) and (copied := self._copy(staging)):
             return [copied]
         written = self._carry_out(work, self.rows, partial(Trail, lineage is not None, lineage), staging, abandon)
-        parts.judge(self.shape, self.seen)
+        dividing.judge(self.shape, self.seen)
         return written
 
     def read_keys(self, position: int, ids: Sequence[Any]) -> list[Trail]:
         def work() -> None:
-            self._run_all([partial(parts.read_keys, position, share) for share in source.split(self._workers)])
+            self._run_all([partial(dividing.read_keys, position, share) for share in source.split(self._workers)])
 
         source = self.inputs[position].only(ids)
         self._carry_out(work, source.rows, partial(Trail, True))
@@ -128,7 +132,7 @@ class Build:
 
         def work() -> list[Any]:
             with self._spill_folder(str(self._recipe.node["_id"])) as folder:
-                shares = parts.divide(self.shape, sources, self._workers, self._run_all, folder)
+                shares = dividing.divide(self.shape, sources, self._workers, self._run_all, folder)
                 return self._run_all([partial(jobs.collect, part, most) for part in shares])
 
         found = self._carry_out(work, sum(source.rows for source in sources), partial(Trail, True, None, keys))
@@ -144,10 +148,10 @@ class Build:
 
     def first(self, limit: int) -> list[Record]:
         with self._spill_folder(f"preview-{token_hex(4)}") as folder:
-            shares = parts.divide(self.shape, self.inputs, 1, self._run_all, folder)
+            shares = dividing.divide(self.shape, self.inputs, 1, self._run_all, folder)
             [records] = self._run_all([partial(jobs.first, shares, limit)])
         if len(records) < limit:
-            parts.judge(self.shape, self.seen)
+            dividing.judge(self.shape, self.seen)
         return records
 
     def _copy(self, staging: Staging) -> Written | None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataflow.catalog.catalog import Document
-from dataflow.engine.choice import FORCED, FULL, choose
 from dataflow.engine.graph import Graph, accumulates
+from dataflow.engine.refreshing.choice import FORCED, FULL, choose
 from dataflow.engine.survey import Survey
 from dataflow.errors import DataflowError
 

@@ -9,11 +9,14 @@ from functools import partial
 from dataflow.catalog import accumulating, reads, versions, writes
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.leases import Lease
-from dataflow.engine import caches, lineage, stamps
+from dataflow.engine import caches
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
+from dataflow.engine.refreshing import lineage, stamps
 from dataflow.engine.shapes import Output
-from dataflow.stores.dataset import Dataset, NeedsRebuild, Staging, Written
+from dataflow.stores.dataset import Dataset
+from dataflow.stores.snapshot import NeedsRebuild
+from dataflow.stores.staging import Staging, Written
 
 _LONG_HISTORY = 50_000  # records
 

@@ -18,13 +18,13 @@ from dataflow.engine.graph import Graph
 from dataflow.engine.journal import Journal
 from dataflow.engine.params import as_texts
 from dataflow.engine.plan import chosen, own_reasons
-from dataflow.engine.pool import Pool, processors
 from dataflow.engine.results import BLOCKED, FAILED, Run, Step
 from dataflow.engine.schedule import Schedule
 from dataflow.engine.shapes import Shape
 from dataflow.engine.step import Stepper
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe
+from dataflow.engine.workers.pool import Pool, processors
 from dataflow.errors import ComputeError, UsageError
 
 _CLEAN_UP_SECONDS = 2
@@ -95,7 +95,7 @@ def _pool(jobs: int | None, address: str | None, catalog: Catalog, run_id: str) 
     if address is None:
         yield Pool(jobs or processors())
         return
-    from dataflow.engine.cluster import connected
+    from dataflow.engine.workers.cluster import connected
 
     with connected(address, catalog, run_id, jobs) as cluster:
         yield Pool(min(jobs or processors(), processors()), cluster)

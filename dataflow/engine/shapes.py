@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from dataflow.engine.trail import Traced, Trail
-from dataflow.errors import DataflowError
-from dataflow.records.paths import project
+from dataflow.engine.refreshing.trail import Traced, Trail
+from dataflow.records.batches import Batches
 from dataflow.records.query import Query
-from dataflow.records.values import Record, key_of
-from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
+from dataflow.records.values import Record
+from dataflow.stores.snapshot import Snapshot
+from dataflow.stores.staging import Staging, Written
 
 Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
 Transform = Callable[[Traced, list[int]], Batches]  # appends the id behind each record that it gives to the list
@@ -140,26 +139,6 @@ class Part(Protocol):
 
 
 RunAll = Callable[[Sequence[Part]], list[Any]]
-
-
-class RecordFailure(Exception):
-    """Says which record the exception that caused this one was about."""
-
-    def __init__(self, record: Any) -> None:
-        self.record = record
-
-
-@contextmanager
-def whole_on_failure(source: Snapshot, seen: Sequence[str] | None) -> Iterator[None]:
-    """Where only the `seen` fields were read, finds the rest of the record that a failure is about."""
-    try:
-        yield
-    except RecordFailure as failure:
-        if seen:
-            wanted, records = key_of(project(failure.record, seen)), (r for _, batch in source.traced() for r in batch)
-            with suppress(DataflowError):
-                failure.record = next((r for r in records if key_of(project(r, seen)) == wanted), failure.record)
-        raise
 
 
 def outputs(result: Any) -> Iterable[Any]:

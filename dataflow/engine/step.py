@@ -18,20 +18,22 @@ from dataflow.code.loader import Loader
 from dataflow.engine import staleness, tidying
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
-from dataflow.engine.choice import FORCED, FULL, INCREMENTAL, Choice, choose
+from dataflow.engine.failures import Failure
 from dataflow.engine.graph import state_key
 from dataflow.engine.journal import Journal
 from dataflow.engine.plan import own_reasons
-from dataflow.engine.pool import Pool
 from dataflow.engine.rebuild import rebuild
-from dataflow.engine.refresh import refresh
+from dataflow.engine.refreshing.choice import FORCED, FULL, INCREMENTAL, Choice, choose
+from dataflow.engine.refreshing.refresh import refresh
 from dataflow.engine.results import COMPUTED, FAILED, Step
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
-from dataflow.engine.tasks import Failure, Recipe
+from dataflow.engine.tasks import Recipe
+from dataflow.engine.workers.pool import Pool
 from dataflow.errors import DataflowError, UsageError
-from dataflow.stores.dataset import Dataset, NeedsRebuild
+from dataflow.stores.dataset import Dataset
 from dataflow.stores.mongodb.client import driver_errors
+from dataflow.stores.snapshot import NeedsRebuild
 
 _RESTARTS = 2  # when data is replaced under a read or a write
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60

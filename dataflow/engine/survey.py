@@ -18,7 +18,7 @@ from dataflow.code.sources import edited
 from dataflow.engine import staleness
 from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.errors import CodeError
-from dataflow.stores.dataset import Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 _REUSE_SECONDS = 5
 

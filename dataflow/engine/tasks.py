@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import logging
-import re
 import time
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow import settings
@@ -20,18 +17,13 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
-from dataflow.code.remedies import remedy
 from dataflow.code.sources import edited
-from dataflow.engine.shapes import Part, RecordFailure, Shape, Tally
-from dataflow.errors import CheckFailed, CodeError, ConnectionLost, DataChanged, DataflowError
+from dataflow.engine.failures import Failure
+from dataflow.engine.shapes import Part, Shape, Tally
 from dataflow.records.batches import rare_collection
-from dataflow.records.values import Record, show
+from dataflow.records.values import Record
 from dataflow.stores.mongodb.client import driver_errors
 
-_PACKAGE = str(Path(__file__).parents[1])
-_PLUMBING = re.compile(
-    r"/((contextlib|functools)\.py|concurrent/futures/|pymongo/synchronous/client_session|pymongo/_csot)"
-)
 _REPORT_SECONDS = 0.25
 
 
@@ -92,33 +84,6 @@ def say(*lines: str) -> None:
         logging.getLogger("dataflow").info("%s", "\n".join(lines))
 
 
-class Failure(Exception):
-    """A failure in a form that can leave a worker. Its text holds no secret."""
-
-    def __init__(self, message: str, traceback: str = "", record: Any = None, transient: bool = False) -> None:
-        super().__init__(message, traceback, record, transient)
-        self.message, self.traceback, self.record, self.transient = message, traceback, record, transient
-
-    @classmethod
-    def of(cls, error: BaseException) -> Failure:
-        if isinstance(error, Failure):
-            return error
-        record = None
-        if isinstance(error, RecordFailure) and error.__cause__:
-            record, error = error.record, error.__cause__
-        message = str(error) if isinstance(error, DataflowError) else f"{type(error).__name__}: {error}"
-        if record is not None:
-            message += f"\n  in the record{'s' * isinstance(record, list)} {show(record)}"
-        elif isinstance(error, CheckFailed):
-            record = next(iter(error.records), None)
-        if advice := remedy(error, record):
-            message += f"\n  {advice}"
-        shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
-        trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
-        transient = isinstance(error, DataChanged | ConnectionLost)
-        return cls(settings.redact(message), settings.redact(trace), record, transient)
-
-
 class Done(NamedTuple):
     result: Any
     tally: Tally
@@ -167,19 +132,3 @@ def _reporter(recipe: Recipe) -> Callable[[int], None]:
             unreported, last = 0, time.monotonic()
 
     return report
-
-
-def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    frames = traceback.extract_tb(error.__traceback__)
-    return [
-        frame
-        for frame in frames
-        if not frame.filename.startswith((_PACKAGE, "<frozen")) and not _PLUMBING.search(frame.filename)
-    ]
-
-
-def _traceback(error: BaseException) -> str:
-    """The user's own frames. When there are none the fault is ours, and all are shown."""
-    described = traceback.TracebackException.from_exception(error)
-    described.stack = traceback.StackSummary.from_list(_users_frames(error)) or described.stack
-    return "".join(described.format())

@@ -14,14 +14,14 @@ from dataflow.engine import staleness
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
 from dataflow.engine.graph import accumulates
-from dataflow.engine.pool import Pool
 from dataflow.engine.shapes import Shape
 from dataflow.engine.step import leased
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe
+from dataflow.engine.workers.pool import Pool
 from dataflow.errors import UsageError
 from dataflow.records.values import Record, are_alike, digest_of, show
-from dataflow.stores.dataset import Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 _SHOWN = 5
 

@@ -30,11 +30,11 @@ from dataflow.nodes.archive_layout import (
 from dataflow.nodes.computing import opened
 from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
-from dataflow.stores.dataset import Snapshot
 from dataflow.stores.files.matches import matches, root_of
 from dataflow.stores.files.snapshot import FileSnapshot
 from dataflow.stores.formats.packing import replacing
 from dataflow.stores.mongodb.codec import documents
+from dataflow.stores.snapshot import Snapshot
 
 _KEPT = ("_id", "_cls", "_type", "_code")  # a restore works the other entries out again
 

@@ -24,9 +24,9 @@ from dataflow.nodes import command_line
 from dataflow.nodes.compute import OWN_TARGET, ComputeNode
 from dataflow.nodes.fields import ValueField
 from dataflow.nodes.file import BYTES, FileNode
-from dataflow.records.batches import cut
+from dataflow.records.batches import Batches, cut
 from dataflow.records.values import show
-from dataflow.stores.dataset import Batches, Staging, Written
+from dataflow.stores.staging import Staging, Written
 
 if TYPE_CHECKING:
     from dataflow.nodes import creating

@@ -21,15 +21,16 @@ from dataflow.code.loader import Loader
 from dataflow.engine import step
 from dataflow.engine.attempt import saved_memory
 from dataflow.engine.build import Build
+from dataflow.engine.failures import Failure
 from dataflow.engine.graph import state_key
 from dataflow.engine.params import Param
-from dataflow.engine.per_key import by_function
-from dataflow.engine.per_record import each
-from dataflow.engine.pool import Pool, processors
+from dataflow.engine.parts.per_key import by_function
+from dataflow.engine.parts.per_record import each
 from dataflow.engine.shapes import PerRecord, Shape, Tally, Whole
 from dataflow.engine.survey import Survey
-from dataflow.engine.tasks import Failure, Recipe
+from dataflow.engine.tasks import Recipe
 from dataflow.engine.verify import Verdict, verify
+from dataflow.engine.workers.pool import Pool, processors
 from dataflow.errors import ComputeError, UsageError
 from dataflow.nodes.checks import ChecksField
 from dataflow.nodes.computing import Computable, Params, document_of, opened, opened_for, shape_of

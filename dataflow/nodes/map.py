@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from mongoengine import IntField
 
 from dataflow.code.fields import fields_read
-from dataflow.engine.per_record import each, in_lists
+from dataflow.engine.parts.per_record import each, in_lists
 from dataflow.engine.shapes import PerRecord, Shape, Transform
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import MANY, ComputeNode

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dataflow.code.fields import fields_read
-from dataflow.engine.pairs import by_pairs
+from dataflow.engine.parts.pairs import by_pairs
 from dataflow.engine.shapes import Shape
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import ComputeNode

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
-from dataflow.engine.per_record import each, unchanged
+from dataflow.engine.parts.per_record import each, unchanged
 from dataflow.engine.shapes import PerRecord, Shape, Transform
 from dataflow.errors import DataError, UsageError
 from dataflow.nodes.compute import MANY, ComputeNode

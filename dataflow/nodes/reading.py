@@ -16,12 +16,12 @@ from dataflow.errors import DataChanged, UsageError
 from dataflow.nodes.node import from_document
 from dataflow.nodes.params import as_read, file_for
 from dataflow.records import schema
-from dataflow.records.batches import rare_collection
+from dataflow.records.batches import Batches, rare_collection
 from dataflow.records.paths import get
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import parse
-from dataflow.stores.dataset import Batches, Page, Snapshot
+from dataflow.stores.snapshot import Page, Snapshot
 
 if TYPE_CHECKING:
     import pandas

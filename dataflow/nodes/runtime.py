@@ -18,11 +18,13 @@ from dataflow.errors import CodeError, DataflowError, UsageError, about
 from dataflow.nodes import live
 from dataflow.nodes.data import DataNode
 from dataflow.nodes.node import CLASS, from_document
-from dataflow.records.batches import batches_of
+from dataflow.records.batches import Batches, batches_of
 from dataflow.records.schema import check_records
 from dataflow.records.values import as_read_back
-from dataflow.stores.dataset import Batches, Database, Index, Snapshot, Staging
+from dataflow.stores.dataset import Database, Index
 from dataflow.stores.evaluated import Spooled, WholeDataset
+from dataflow.stores.snapshot import Snapshot
+from dataflow.stores.staging import Staging
 
 if TYPE_CHECKING:
     from dataflow.nodes import creating

@@ -14,9 +14,10 @@ from dataflow.engine.shapes import Shape, Tally, Whole
 from dataflow.errors import DataError, NodeNotFound, UsageError
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.reading import to_read
+from dataflow.records.batches import Batches
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches, Snapshot
 from dataflow.stores.mongodb.client import driver_errors
+from dataflow.stores.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from dataflow.nodes import creating

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
 
-from dataflow.engine.per_record import each
+from dataflow.engine.parts.per_record import each
 from dataflow.engine.shapes import Need, PerRecord, Shape
 from dataflow.errors import DataError
 from dataflow.nodes.compute import ComputeNode

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dataflow.engine.per_record import unchanged
+from dataflow.engine.parts.per_record import unchanged
 from dataflow.engine.shapes import PerRecord, Shape
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import ValueField

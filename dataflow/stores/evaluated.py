@@ -8,10 +8,12 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 from dataflow.errors import DataChanged, UsageError
+from dataflow.records.batches import Batches
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Identified, Index, Page, Snapshot
+from dataflow.stores.dataset import Dataset, Index
+from dataflow.stores.snapshot import Identified, Page, Snapshot
 from dataflow.stores.sorting import sorted_batches
 from dataflow.stores.spool import Chunk, Scratch, read_chunk, write_chunks
 

@@ -14,12 +14,13 @@ import xxhash
 
 from dataflow import settings
 from dataflow.errors import DataError, DataflowError, ServerError, UsageError
-from dataflow.records.batches import batches_of
+from dataflow.records.batches import Batches, batches_of
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record, as_read_back, digest_of
-from dataflow.stores.dataset import MISSING, Batches, Database, Index, Written
+from dataflow.stores.dataset import MISSING, Database, Index
 from dataflow.stores.evaluated import Spooled, WholeDataset
 from dataflow.stores.files.staging import FileStaging, drop_stagings
+from dataflow.stores.staging import Written
 
 
 class SimpleStore(Database):

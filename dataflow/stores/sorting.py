@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from dataflow.records.batches import cut
+from dataflow.records.batches import Batches, cut
 from dataflow.records.paths import get, sort_by
 from dataflow.records.values import Record, rank
-from dataflow.stores.dataset import Batches
 from dataflow.stores.spool import Scratch, read_chunk, write_chunks
 
 RUN_BATCHES = 10  # sorted in memory at a time

@@ -15,9 +15,9 @@ import xxhash
 
 from dataflow import settings
 from dataflow.errors import DataError
+from dataflow.records.batches import Batches
 from dataflow.records.packing import pack, unpack
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches
 
 T = TypeVar("T")
 _IN_MEMORY_BYTES = 8_000_000

@@ -14,7 +14,7 @@ from dataflow.engine.graph import Graph
 from dataflow.engine.results import Run
 from dataflow.errors import DataflowError
 from dataflow.nodes.computing import opened
-from dataflow.nodes.lookup import rows_of
+from dataflow.nodes.listing import rows_of
 from dataflow.nodes.node import Node
 from dataflow.web.diagram import Diagram, Outline, box
 from dataflow.web.picture import picture

@@ -16,9 +16,8 @@ from dataflow.catalog.catalog import current
 from dataflow.catalog.server import EmbeddedServer
 from dataflow.errors import DataflowError, UsageError
 from dataflow.nodes.sql import query_batches
-from dataflow.records.batches import rare_collection
+from dataflow.records.batches import Batches, rare_collection
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches
 from dataflow.stores.formats.csv_writer import write_csv
 from dataflow.stores.mongodb.client import driver_errors
 from dataflow.stores.spool import spooled

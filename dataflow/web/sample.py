@@ -12,8 +12,8 @@ from dataflow.nodes.params import as_read
 from dataflow.records import schema
 from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Snapshot
 from dataflow.stores.mongodb.client import driver_errors
+from dataflow.stores.snapshot import Snapshot
 
 _SCHEMA_RECORDS, _SCHEMA_BYTES = 1000, 5_000_000
 _COUNTED_BYTES = 5_000_000

@@ -9,7 +9,7 @@ from dataflow.catalog.catalog import Document
 from dataflow.engine.graph import Graph, state_key
 from dataflow.engine.staleness import FAILED
 from dataflow.errors import DataflowError
-from dataflow.nodes.lookup import rows_of
+from dataflow.nodes.listing import rows_of
 from dataflow.stores.mongodb.client import driver_errors
 
 

@@ -15,7 +15,8 @@ import dataflow
 from dataflow import CommandNode, ComputeError, DataNode, FileNode, FunctionNode, JoinNode, MapNode, NewestNode
 from dataflow.catalog.catalog import current
 from dataflow.catalog.datasets import open_dataset
-from dataflow.engine import buckets, cluster_worker, pace, parcels
+from dataflow.engine.parts import buckets
+from dataflow.engine.workers import cluster_worker, pace, parcels
 from dataflow.errors import ServerError, UsageError
 from tests.support.dask_cluster import dask_cluster
 from tests.support.nodes import holding
@@ -227,7 +228,7 @@ def test_a_worker_that_was_given_up_cannot_write_to_the_result(stores, project, 
 
 
 def test_a_part_that_dask_runs_twice_writes_once(cluster, monkeypatch):
-    from dataflow.engine.cluster import Job
+    from dataflow.engine.workers.cluster import Job
 
     def twice_at_first(job, *given):
         monkeypatch.setattr(Job, "_submit", submit)
@@ -301,7 +302,7 @@ def test_the_example_in_the_docs(cluster):
 
 def test_a_cluster_that_cannot_be_used_is_refused(project, monkeypatch):
     node = FunctionNode.create("node", function=lambda: [{"n": 1}])
-    monkeypatch.setattr("dataflow.engine.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("dataflow.engine.workers.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as closed, pytest.raises(ServerError, match=r"^cannot reach the Dask scheduler at .* up\.$"):
         closed.bind(("127.0.0.1", 0))
         node.compute(cluster=f"127.0.0.1:{closed.getsockname()[1]}")

@@ -24,7 +24,8 @@ from dataflow import (
     WhereNode,
 )
 from dataflow.checks import MinCount, NotNull, References, Unique
-from dataflow.engine import caches, refresh
+from dataflow.engine import caches
+from dataflow.engine.refreshing import refresh
 from dataflow.stores.mongodb import patches
 from dataflow.stores.mongodb.client import forget
 from tests.support.mongod import own_server

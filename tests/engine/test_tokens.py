@@ -4,7 +4,7 @@ from decimal import Decimal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataflow.engine import tokens
+from dataflow.engine.refreshing import tokens
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=3)
 ANY = st.integers() | TEXT | st.none() | st.sampled_from([1.5, Decimal(2), b"x", datetime(2020, 1, 1, tzinfo=UTC), ()])

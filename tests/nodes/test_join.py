@@ -4,7 +4,8 @@ import pytest
 from bson import Int64
 
 from dataflow import ComputeError, DataNode, JoinNode, UsageError
-from dataflow.engine import buckets, pace
+from dataflow.engine.parts import buckets
+from dataflow.engine.workers import pace
 from dataflow.stores.mongodb import tracing
 from tests.support.nodes import computed, holding
 

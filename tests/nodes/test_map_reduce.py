@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dataflow import ComputeError, DataNode, FileNode, MapReduceNode, Param, UsageError
-from dataflow.engine import buckets, pairs
+from dataflow.engine.parts import buckets, pairs
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -1,7 +1,8 @@
 import pytest
 
 from dataflow import ComputeError, NewestNode, UsageError
-from dataflow.engine import buckets, pace
+from dataflow.engine.parts import buckets
+from dataflow.engine.workers import pace
 from tests.support.nodes import computed, holding
 
 pytestmark = pytest.mark.usefixtures("project")

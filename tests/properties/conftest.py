@@ -8,7 +8,8 @@ import pytest
 from bson import ObjectId
 
 import dataflow
-from dataflow.engine import buckets, pace
+from dataflow.engine.parts import buckets
+from dataflow.engine.workers import pace
 from dataflow.stores.mongodb import tracing
 from dataflow.stores.sql import staging
 from tests.support.stores import BACKENDS, emptied

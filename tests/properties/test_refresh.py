@@ -14,8 +14,11 @@ from hypothesis import note
 
 import dataflow
 from dataflow import ComputeError
-from dataflow.engine import buckets, caches, lineage, pace, refresh
+from dataflow.engine import caches
+from dataflow.engine.parts import buckets
+from dataflow.engine.refreshing import lineage, refresh
 from dataflow.engine.sql import copies
+from dataflow.engine.workers import pace
 from dataflow.stores.mongodb import tracing
 from tests.conftest import wipe
 from tests.properties import custom, model

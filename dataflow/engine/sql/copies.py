@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 import xxhash
 
 from dataflow.engine import caches
-from dataflow.engine.arrays import integers
+from dataflow.engine.refreshing.arrays import integers
+from dataflow.engine.refreshing.tokens import of_ids
 from dataflow.engine.shapes import Tally
 from dataflow.engine.sql.drafts import Draft, opened
-from dataflow.engine.tokens import of_ids
 from dataflow.records import tables
-from dataflow.records.batches import head
+from dataflow.records.batches import Batches, head
 from dataflow.records.values import Record, id_keys
-from dataflow.stores.dataset import Batches, NeedsRebuild, Snapshot
+from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
 Sink = Callable[[pa.Schema, Iterator[pa.RecordBatch]], list[str]]
 FEWEST_ROWS = 1000

@@ -19,12 +19,12 @@ from dataflow.engine.sql.hints import implied_types
 from dataflow.engine.sql.keywords import with_names_quoted
 from dataflow.errors import DataError, UsageError
 from dataflow.records import tables
-from dataflow.records.batches import next_size, records_from
+from dataflow.records.batches import Batches, next_size, records_from
 from dataflow.records.extended_json import from_json
 from dataflow.records.query import Query
 from dataflow.records.schema import field_names
 from dataflow.records.values import Record, as_read_back
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 Connection = duckdb.DuckDBPyConnection
 MEMORY_LIMIT = "1GB"  # past it, DuckDB spills to disk

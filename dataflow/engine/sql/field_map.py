@@ -19,8 +19,8 @@ from dataflow.engine.sql.analysis import analyse
 from dataflow.records.extended_json import to_json
 from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Snapshot
 from dataflow.stores.evaluated import EvaluatedSnapshot
+from dataflow.stores.snapshot import Snapshot
 
 NAME = "v"
 AS_MAP = f"ALTER {NAME} TYPE MAP(VARCHAR, VARCHAR) USING {NAME}::VARCHAR::JSON"

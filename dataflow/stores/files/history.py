@@ -11,10 +11,10 @@ import xxhash
 
 from dataflow.records.batches import WARM
 from dataflow.records.query import Query
-from dataflow.stores.dataset import Identified, NeedsRebuild, Snapshot
 from dataflow.stores.evaluated import Spooled
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.files.snapshot import File, FileSnapshot
+from dataflow.stores.snapshot import Identified, NeedsRebuild, Snapshot
 
 _MOST_FILES = 100_000  # whose ids a bookmark lists
 

@@ -17,12 +17,12 @@ from dataflow.records.batches import BATCH_RECORDS, cut
 from dataflow.records.query import Query
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Snapshot
 from dataflow.stores.evaluated import EvaluatedSnapshot
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.formats import parquet
 from dataflow.stores.formats.files import can_be_cut, estimate, is_parquet, naming, read_source
 from dataflow.stores.formats.packing import Source, Span
+from dataflow.stores.snapshot import Snapshot
 
 _TICK_SECONDS = 0.011  # the kernel's clock for files may be this coarse
 

@@ -13,17 +13,18 @@ from typing import Any
 import xxhash
 
 from dataflow.errors import DataChanged, UsageError
-from dataflow.records.batches import enlarged, rare_collection
+from dataflow.records.batches import Batches, enlarged, rare_collection
 from dataflow.records.packing import pack, pack_arrow, pack_for_arrow
 from dataflow.records.query import Query
 from dataflow.records.schema import check_records
-from dataflow.stores.dataset import Batches, Snapshot, Staging, Written
 from dataflow.stores.evaluated import Spooled
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.files.snapshot import FileSnapshot
-from dataflow.stores.formats import parquet
+from dataflow.stores.formats import parquet_writer
 from dataflow.stores.formats.files import is_parquet, write_records
+from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.spool import write_chunks
+from dataflow.stores.staging import Staging, Written
 
 
 class FileStaging(Staging):
@@ -86,7 +87,9 @@ class FileStaging(Staging):
     def seal(self, written: Sequence[Written], version_before: str, rows_before: int | None) -> str:
         with self._unless_taken_over(), rare_collection():
             records = self.snapshot(written)
-            if not (self.ready.exists() or (self._is_parquet and parquet.write_packed(self.ready, records.chunks))):
+            if not (
+                self.ready.exists() or (self._is_parquet and parquet_writer.write_packed(self.ready, records.chunks))
+            ):
                 write_records(self.ready, records.scan, format=self._reading.get("format"))
         self._identity = identity_of([(self.ready.name, self.ready)])
         return self._identity

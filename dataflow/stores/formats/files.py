@@ -12,7 +12,18 @@ from typing import IO, Any, NamedTuple
 from dataflow.errors import DataError, DataflowError, UsageError, did_you_mean
 from dataflow.records.values import Record
 from dataflow.stores import extensions
-from dataflow.stores.formats import csv_options, csv_reader, csv_writer, json_files, lines, ltsv, parquet, rails, text
+from dataflow.stores.formats import (
+    csv_options,
+    csv_reader,
+    csv_writer,
+    json_files,
+    lines,
+    ltsv,
+    parquet,
+    parquet_writer,
+    rails,
+    text,
+)
 from dataflow.stores.formats.packing import Batches, Source, Span, publish, unpacked_name
 
 _ENTRY_POINTS = "dataflow.formats"
@@ -39,7 +50,7 @@ FORMATS = {
     ".json": Format(partial(json_files.read, may_be_empty=False), json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
-    ".parquet": Format(parquet.read, parquet.write, (), parquet.estimate, by_columns=True),
+    ".parquet": Format(parquet.read, parquet_writer.write, (), parquet.estimate, by_columns=True),
     ".ltsv": Format(ltsv.read, None, ["encoding"], by_lines=True),
     ".lines": Format(lines.read, None, ["encoding"], by_lines=True),
     ".rails": Format(rails.read, None, ["encoding"], partial(text.estimate, marks=(b"Started ",)), by_lines=True),

@@ -13,11 +13,11 @@ from typing import Any
 from pymongo.client_session import ClientSession
 
 from dataflow.errors import DataError
-from dataflow.records.batches import head
+from dataflow.records.batches import Batches, head
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Index, Patch, Patched
+from dataflow.stores.dataset import Dataset, Index, Patch, Patched
 from dataflow.stores.mongodb import codec, indexes, patches, pending, transactions, upserts
 from dataflow.stores.mongodb.collections import (
     Collection,

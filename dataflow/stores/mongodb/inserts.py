@@ -12,9 +12,9 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.client_session import ClientSession
 
 from dataflow.errors import DataChanged, DataError, DataflowError, ServerError
+from dataflow.records.batches import Batches
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record, show
-from dataflow.stores.dataset import Batches
 from dataflow.stores.mongodb import carried, codec
 from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.collections import Db

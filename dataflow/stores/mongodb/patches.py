@@ -11,13 +11,14 @@ from pymongo.errors import OperationFailure
 from xxhash import xxh3_64_intdigest
 
 from dataflow.records.values import Record, id_keys
-from dataflow.stores.dataset import TOO_LARGE, UNSEEN, Dataset, NeedsRebuild, Patch, Patched
+from dataflow.stores.dataset import TOO_LARGE, UNSEEN, Dataset, Patch, Patched
 from dataflow.stores.mongodb import codec, pending, picking, spans
 from dataflow.stores.mongodb.collections import Collection
 from dataflow.stores.mongodb.cursors import raw_batches
 from dataflow.stores.mongodb.database import MongoDatabase, mark_of
 from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
 from dataflow.stores.mongodb.transactions import transact
+from dataflow.stores.snapshot import NeedsRebuild
 
 _TOO_LARGE_CODES = (257, 334, 388)  # for the oplog, or for the server's cache
 _AT_ONCE = 10_000

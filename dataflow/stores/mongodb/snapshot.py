@@ -19,7 +19,7 @@ from dataflow.records.paths import field, projected, sort_by
 from dataflow.records.query import Query
 from dataflow.records.values import Record, key_of
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Page, Snapshot, Unsettled
+from dataflow.stores.dataset import Unsettled
 from dataflow.stores.mongodb import queries, transactions
 from dataflow.stores.mongodb.codec import OPTIONS, bodies_in, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
@@ -27,6 +27,7 @@ from dataflow.stores.mongodb.cursors import GONE, SNAPSHOT_TOO_OLD, raw_batches,
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.history import writes_to
 from dataflow.stores.read_ahead import read_ahead
+from dataflow.stores.snapshot import Page, Snapshot
 
 _BATCH_BYTES = 500_000
 _BATCH_RECORDS = 10_000

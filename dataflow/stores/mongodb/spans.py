@@ -14,10 +14,10 @@ from bson import Timestamp
 
 from dataflow.errors import DataError
 from dataflow.records.values import id_keys
-from dataflow.stores.dataset import NeedsRebuild
 from dataflow.stores.mongodb import codec
 from dataflow.stores.mongodb.collections import Db
 from dataflow.stores.mongodb.history import DELETED, INSERTED, HistoryLost, records_written, writes_to
+from dataflow.stores.snapshot import NeedsRebuild
 
 Memory = dict[str, Any]
 Known = dict[Any, bytes | None]  # by the key of an id: its record's body, which is empty if it is gone; or None

@@ -14,8 +14,8 @@ from pymongo.client_session import ClientSession
 from pymongo.errors import OperationFailure
 
 from dataflow.errors import DataChanged, DataError
-from dataflow.records.batches import head
-from dataflow.stores.dataset import MISSING, Batches, Index, Snapshot, Staging, Written
+from dataflow.records.batches import Batches, head
+from dataflow.stores.dataset import MISSING, Index
 from dataflow.stores.mongodb import collections, indexes
 from dataflow.stores.mongodb.client import DURABLE, write
 from dataflow.stores.mongodb.collections import Collection
@@ -24,6 +24,8 @@ from dataflow.stores.mongodb.inserts import MIXED_IDS, Chunk, chunks_of, insert
 from dataflow.stores.mongodb.tracing import TracedCollection
 from dataflow.stores.mongodb.transactions import TAKEN_OVER, transact
 from dataflow.stores.senders import Senders
+from dataflow.stores.snapshot import Snapshot
+from dataflow.stores.staging import Staging, Written
 
 _IDS_PER_PART = 2**40
 _DIGESTED_AT_ONCE = 20  # each may take 16 MB

@@ -15,11 +15,11 @@ from dataflow.records.paths import projected
 from dataflow.records.query import Query
 from dataflow.records.values import Record, id_keys
 from dataflow.records.where import matching
-from dataflow.stores.dataset import NO_STREAM, Identified, NeedsRebuild, Snapshot
 from dataflow.stores.mongodb import picking, queries, spans
 from dataflow.stores.mongodb.carried import BODY
 from dataflow.stores.mongodb.codec import OPTIONS, documents
 from dataflow.stores.mongodb.snapshot import MongoSnapshot
+from dataflow.stores.snapshot import NO_STREAM, Identified, NeedsRebuild, Snapshot
 
 LEAST_CARRIED_BYTES = 300_000  # for fewer, a second cursor costs more than decoding
 _MOST_LOOKED_AT = 1000

@@ -14,9 +14,10 @@ from typing import Any
 import xxhash
 
 from dataflow.errors import DataChanged, DataflowError
+from dataflow.records.batches import Batches
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
-from dataflow.stores.dataset import Batches, Dataset, Index, Patch, Patched, Staging
+from dataflow.stores.dataset import Dataset, Index, Patch, Patched
 from dataflow.stores.spool import spooled
 from dataflow.stores.sql import columns, indexes, patches
 from dataflow.stores.sql.changes import Changes
@@ -26,6 +27,7 @@ from dataflow.stores.sql.lines import checked
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
 from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, Column
+from dataflow.stores.staging import Staging
 
 
 @dataclass(frozen=True)

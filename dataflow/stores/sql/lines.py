@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dataflow.errors import DataError
-from dataflow.records.batches import enlarged
+from dataflow.records.batches import Batches, enlarged
 from dataflow.records.values import show
-from dataflow.stores.dataset import Batches
 from dataflow.stores.sql.kinds import Batch, Layout
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.tables import ID

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from dataflow.errors import DataError, UsageError
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Dataset, Staging, Written
+from dataflow.stores.dataset import Dataset
 from dataflow.stores.sql.database import SqlDatabase
 from dataflow.stores.sql.kinds import NULL, declared_layout
 from dataflow.stores.sql.reading import Fetched, fetched, unhurried
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.staging import SqlStaging
 from dataflow.stores.sql.tables import ID, Column
+from dataflow.stores.staging import Staging, Written
 
 
 @dataclass(frozen=True)

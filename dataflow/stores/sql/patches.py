@@ -12,7 +12,8 @@ from dataflow.records.batches import cut
 from dataflow.records.query import Query
 from dataflow.records.values import Record, as_read_back, key_of
 from dataflow.records.where import Condition, parse
-from dataflow.stores.dataset import NeedsRebuild, Patch, Patched
+from dataflow.stores.dataset import Patch, Patched
+from dataflow.stores.snapshot import NeedsRebuild
 from dataflow.stores.sql.changes import Changes
 from dataflow.stores.sql.database import version_of
 from dataflow.stores.sql.kinds import NULL, Batch, Kind, as_stored, declared_layout, merged, plain, widened

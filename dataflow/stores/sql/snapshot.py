@@ -14,7 +14,8 @@ from dataflow.records.paths import project
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition, parse
-from dataflow.stores.dataset import MISSING, Identified, Page, Snapshot
+from dataflow.stores.dataset import MISSING
+from dataflow.stores.snapshot import Identified, Page, Snapshot
 from dataflow.stores.sorting import sorted_batches
 from dataflow.stores.sql import queries
 from dataflow.stores.sql.database import SqlDatabase

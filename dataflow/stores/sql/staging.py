@@ -14,9 +14,11 @@ from dataclasses import dataclass, field
 import xxhash
 
 from dataflow.errors import DataChanged, DataError
+from dataflow.records.batches import Batches
 from dataflow.records.query import Query
-from dataflow.stores.dataset import MISSING, Batches, Snapshot, Staging, Written
+from dataflow.stores.dataset import MISSING
 from dataflow.stores.senders import Senders
+from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.sql import columns, indexes, queries
 from dataflow.stores.sql.database import TAKEN_OVER, SqlDatabase, version_of
 from dataflow.stores.sql.dataset import SqlDataset
@@ -26,6 +28,7 @@ from dataflow.stores.sql.lines import MIXED_IDS, checked, lines_of
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
 from dataflow.stores.sql.tables import ID, Table
+from dataflow.stores.staging import Staging, Written
 
 _IDS_PER_PART = 2**36
 LEAST_COPIED_ROWS = 5000  # fewer pass through Python in less time than it takes to compare two tables

@@ -10,7 +10,7 @@ from dataflow.catalog.catalog import current
 from dataflow.errors import NodeNotFound, UsageError
 from dataflow.nodes.data import DEFAULT_DATABASE, DataNode
 from dataflow.nodes.node import from_document
-from dataflow.stores.dataset import Batches
+from dataflow.records.batches import Batches
 
 _REMEMBERED_INSERTS = 1000
 

@@ -18,10 +18,11 @@ from typing import Any
 
 import xxhash
 
-from dataflow.engine import tokens
+from dataflow.engine.refreshing import tokens
+from dataflow.records.batches import Batches
 from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 # MEMBERS, and the next for a second input: (input id, key).
 # OUTPUTS: (output id, then the input id and the input's position; or the key and 0; or the left id and the right id).

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from dataflow.engine import tokens
-from dataflow.engine.trail import CHECKED_BYTES, HEADER, OUTPUTS, REMOVED, TABLES, WIDTHS, Trail
-from dataflow.stores.dataset import NeedsRebuild
+from dataflow.engine.refreshing import tokens
+from dataflow.engine.refreshing.trail import CHECKED_BYTES, HEADER, OUTPUTS, REMOVED, TABLES, WIDTHS, Trail
+from dataflow.stores.snapshot import NeedsRebuild
 
 GONE = "its lineage is not in the cache"
 _WORTH_ARROW = 300_000  # rows, which Python searches in a tenth of the time that importing Arrow takes
@@ -109,7 +109,7 @@ class Lineage:
         if self._rows[table] < _WORTH_ARROW or not values:
             wanted = set(values).__contains__
             return [row for each in chunks for row in compress(count(each.start), map(wanted, each.columns[column]))]
-        from dataflow.engine.arrays import places_of
+        from dataflow.engine.refreshing.arrays import places_of
 
         return places_of([each.columns[column] for each in chunks], values)
 

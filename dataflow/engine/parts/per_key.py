@@ -9,14 +9,16 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine import buckets, pairs, tokens
-from dataflow.engine.buckets import Bucket
-from dataflow.engine.shapes import Keyed, Part, PerKey, RecordFailure, RunAll, Tally, outputs, whole_on_failure
-from dataflow.records.batches import as_record, cut
+from dataflow.engine.failures import RecordFailure, whole_on_failure
+from dataflow.engine.parts import buckets, pairs
+from dataflow.engine.parts.buckets import Bucket
+from dataflow.engine.refreshing import tokens
+from dataflow.engine.shapes import Keyed, Part, PerKey, RunAll, Tally, outputs
+from dataflow.records.batches import Batches, as_record, cut
 from dataflow.records.limits import within_limits
 from dataflow.records.values import Record, keys_of
-from dataflow.stores.dataset import Batches, Snapshot
 from dataflow.stores.mongodb.carried import opened
+from dataflow.stores.snapshot import Snapshot
 
 _SLICE = 1000
 

@@ -28,9 +28,10 @@ from dataflow.code import imports
 from dataflow.code.capture import PYTHON, Code
 from dataflow.code.loader import Loader
 from dataflow.code.places import is_installed, root_of
-from dataflow.engine.buckets import Chunk
+from dataflow.engine.failures import Failure
+from dataflow.engine.parts.buckets import Chunk
 from dataflow.engine.shapes import Part
-from dataflow.engine.tasks import Failure, Recipe, perform
+from dataflow.engine.tasks import Recipe, perform
 from dataflow.errors import DataflowError
 from dataflow.stores.mongodb.client import driver_errors
 

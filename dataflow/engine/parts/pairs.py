@@ -11,8 +11,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from dataflow.engine.shapes import Keyed, PerKey, RecordFailure
-from dataflow.engine.trail import Traced, Trail
+from dataflow.engine.failures import RecordFailure
+from dataflow.engine.refreshing.trail import Traced, Trail
+from dataflow.engine.shapes import Keyed, PerKey
 from dataflow.errors import DataError
 from dataflow.records.values import Record, key_of, keys_of, show
 

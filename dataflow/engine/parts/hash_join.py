@@ -7,9 +7,9 @@ from itertools import chain, compress, islice, repeat
 from operator import itemgetter
 from typing import Any
 
+from dataflow.engine.refreshing.tokens import NONE
+from dataflow.engine.refreshing.trail import Trail
 from dataflow.engine.shapes import Keyed, PerPair
-from dataflow.engine.tokens import NONE
-from dataflow.engine.trail import Trail
 from dataflow.records.batches import WARM
 from dataflow.records.values import Record
 

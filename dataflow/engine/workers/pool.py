@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, BrokenExecutor, ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any
 
-from dataflow.engine.tasks import Failure
+from dataflow.engine.failures import Failure
 
 if TYPE_CHECKING:
-    from dataflow.engine.cluster import Cluster
+    from dataflow.engine.workers.cluster import Cluster
 
 _IDLE_SECONDS = 300
 

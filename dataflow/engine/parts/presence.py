@@ -9,7 +9,7 @@ from dataflow.errors import DataError, did_you_mean
 from dataflow.records.paths import locate
 from dataflow.records.query import Query
 from dataflow.records.values import Record, show
-from dataflow.stores.dataset import Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 _SAMPLE = 20
 

@@ -10,10 +10,11 @@ import xxhash
 
 from dataflow.catalog.catalog import Document
 from dataflow.engine.build import Build
-from dataflow.engine.choice import PYTHON
-from dataflow.engine.lineage import GONE, Lineage
+from dataflow.engine.refreshing.choice import PYTHON
+from dataflow.engine.refreshing.lineage import GONE, Lineage
 from dataflow.engine.shapes import PerRecord, Whole
-from dataflow.stores.dataset import NO_STREAM, NeedsRebuild, Snapshot, Staging, Written
+from dataflow.stores.snapshot import NO_STREAM, NeedsRebuild, Snapshot
+from dataflow.stores.staging import Staging, Written
 
 _UNKEPT = "its last rebuild changed nothing, and so kept no lineage"
 _MOST_RENUMBERED = 250_000  # records; past this it costs about as much as the rebuild that it would save

@@ -11,10 +11,11 @@ from typing import Any
 from dataflow.catalog.catalog import Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
-from dataflow.engine import caches, lineage, staleness
+from dataflow.engine import caches, staleness
 from dataflow.engine.graph import state_key
+from dataflow.engine.refreshing import lineage
 from dataflow.engine.survey import Survey
-from dataflow.stores.dataset import NeedsRebuild, Snapshot
+from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
 FULL, INCREMENTAL = "full", "incremental"
 FORCED = "it was forced"

@@ -9,16 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine import buckets
-from dataflow.engine.buckets import Bucket
-from dataflow.engine.carrying import Carrier, merge
-from dataflow.engine.hash_join import LEFT, RIGHT, joined
+from dataflow.engine.parts import buckets
+from dataflow.engine.parts.buckets import Bucket
+from dataflow.engine.parts.carrying import Carrier, merge
+from dataflow.engine.parts.hash_join import LEFT, RIGHT, joined
 from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
 from dataflow.errors import DataError
-from dataflow.records.batches import WARM, cut
+from dataflow.records.batches import WARM, Batches, cut
 from dataflow.records.paths import column
 from dataflow.records.values import Record, family, keys_of
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 
 def divide(

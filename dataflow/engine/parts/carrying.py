@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from dataflow.engine.hash_join import NAMES, Row, right_after
+from dataflow.engine.parts.hash_join import NAMES, Row, right_after
 from dataflow.engine.shapes import JoinSide, Keyed
 from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Snapshot
 from dataflow.stores.mongodb import carried
 from dataflow.stores.mongodb.carried import BODY
+from dataflow.stores.snapshot import Snapshot
 
 
 class Carrier:

@@ -28,20 +28,21 @@ from dataflow.catalog import runs
 from dataflow.catalog.catalog import Catalog
 from dataflow.catalog.datasets import SQL_BACKENDS
 from dataflow.code.loader import Loader
-from dataflow.engine import parcels
-from dataflow.engine.parcels import ABANDONED, Order
-from dataflow.engine.pool import Lost
+from dataflow.engine.failures import Failure
 from dataflow.engine.shapes import Part
-from dataflow.engine.tasks import Done, Failure, Recipe
+from dataflow.engine.tasks import Done, Recipe
+from dataflow.engine.workers import parcels
+from dataflow.engine.workers.parcels import ABANDONED, Order
+from dataflow.engine.workers.pool import Lost
 from dataflow.errors import ServerError, UsageError
-from dataflow.stores.dataset import Staging
+from dataflow.stores.staging import Staging
 
 try:
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
-    from dataflow.engine import cluster_worker
-    from dataflow.engine.cluster_worker import POLL_SECONDS, Receipt, Sealed
+    from dataflow.engine.workers import cluster_worker
+    from dataflow.engine.workers.cluster_worker import POLL_SECONDS, Receipt, Sealed
 except ImportError:
     raise UsageError("a cluster needs Dask. Install it: pip install distributed") from None
 

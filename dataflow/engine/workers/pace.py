@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from dataflow.stores.dataset import Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
 QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from dataflow.engine.choice import MOST_ROWS
-from dataflow.engine.lineage import Lineage
+from dataflow.engine.refreshing.choice import MOST_ROWS
+from dataflow.engine.refreshing.lineage import Lineage
+from dataflow.engine.refreshing.tokens import NONE, of_ids
+from dataflow.engine.refreshing.trail import MEMBERS, OUTPUTS, REMOVED, TABLES, Trail
 from dataflow.engine.shapes import PerKey, PerPair, Shape
-from dataflow.engine.tokens import NONE, of_ids
-from dataflow.engine.trail import MEMBERS, OUTPUTS, REMOVED, TABLES, Trail
-from dataflow.stores.dataset import NeedsRebuild, Snapshot
+from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
 ID, KEY, ORIGIN, PARTNER = 0, 1, 1, 2  # the columns of members and of outputs
 REACHES_FAR = "the change reaches so many records that a rebuild is cheaper"

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine import per_key, per_pair, per_record, presence
+from dataflow.engine.parts import per_key, per_pair, per_record, presence
 from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.records.batches import Batches
+from dataflow.stores.snapshot import Snapshot
 
 
 def require(shape: Shape, inputs: Sequence[Snapshot]) -> None:

@@ -9,19 +9,20 @@ from typing import Any
 
 from dataflow.catalog import writes
 from dataflow.catalog.catalog import Document
-from dataflow.engine import stamps
-from dataflow.engine.affected import ORIGIN, PARTNER, REACHES_FAR, Affected, affected
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
-from dataflow.engine.choice import FEW_ROWS, MOST_ROWS, WRITE_SECONDS
-from dataflow.engine.lineage import Lineage
+from dataflow.engine.refreshing import stamps
+from dataflow.engine.refreshing.affected import ORIGIN, PARTNER, REACHES_FAR, Affected, affected
+from dataflow.engine.refreshing.choice import FEW_ROWS, MOST_ROWS, WRITE_SECONDS
+from dataflow.engine.refreshing.lineage import Lineage
+from dataflow.engine.refreshing.tokens import NONE, of_ids
+from dataflow.engine.refreshing.trail import OUTPUTS, REMOVED, TABLES, Trail
 from dataflow.engine.shapes import Output, PerPair
-from dataflow.engine.tokens import NONE, of_ids
-from dataflow.engine.trail import OUTPUTS, REMOVED, TABLES, Trail
-from dataflow.records.batches import cut, rare_collection
+from dataflow.records.batches import Batches, cut, rare_collection
 from dataflow.records.values import Record, id_keys
-from dataflow.stores.dataset import TOO_LARGE, Batches, Dataset, NeedsRebuild, Patch, Snapshot
+from dataflow.stores.dataset import TOO_LARGE, Dataset, Patch
 from dataflow.stores.evaluated import Spooled
+from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
 _MOST_FILES = 200
 Origin = tuple[int, int]

@@ -9,10 +9,10 @@ from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dataflow.engine import tokens
+from dataflow.engine.refreshing import tokens
 from dataflow.engine.shapes import Keyed
 from dataflow.records.packing import pack, unpack
-from dataflow.stores.dataset import Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 MEMORY_BYTES = 120_000_000  # what one process may hold as records
 _BUFFERED_SHARE = 3  # a scatter buffers a third of that

@@ -7,13 +7,14 @@ from functools import partial
 from itertools import chain, islice, starmap
 from typing import Any
 
-from dataflow.engine.shapes import Part, PerRecord, RecordFailure, Tally, Transform, outputs, whole_on_failure
-from dataflow.engine.trail import Traced
+from dataflow.engine.failures import RecordFailure, whole_on_failure
+from dataflow.engine.refreshing.trail import Traced
+from dataflow.engine.shapes import Part, PerRecord, Tally, Transform, outputs
 from dataflow.errors import DataError
-from dataflow.records.batches import WARM, as_record, cut
+from dataflow.records.batches import WARM, Batches, as_record, cut
 from dataflow.records.limits import within_limits
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Batches, Snapshot
+from dataflow.stores.snapshot import Snapshot
 
 
 def divide(shape: PerRecord, inputs: Sequence[Snapshot], workers: int) -> list[Part]:

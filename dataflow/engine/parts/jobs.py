@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
+from dataflow.engine.refreshing.trail import Trail
 from dataflow.engine.shapes import Output, Part, PerRecord, Shape, Tally, Whole
-from dataflow.engine.trail import Trail
 from dataflow.records.batches import record_size
 from dataflow.records.query import Query
 from dataflow.records.values import Record
-from dataflow.stores.dataset import Snapshot, Staging, Written
+from dataflow.stores.snapshot import Snapshot
+from dataflow.stores.staging import Staging, Written
 
 _MOST_HELD = 40_000_000  # characters of output, which a refresh holds in memory
 

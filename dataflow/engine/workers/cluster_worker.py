@@ -26,10 +26,10 @@ from pymongo.errors import PyMongoError
 
 from dataflow.catalog import leases, runs
 from dataflow.catalog.catalog import Catalog, Document
-from dataflow.engine import parcels
-from dataflow.engine.parcels import Order
-from dataflow.engine.pool import Lost, Pool, stop_all
-from dataflow.engine.tasks import Failure
+from dataflow.engine.failures import Failure
+from dataflow.engine.workers import parcels
+from dataflow.engine.workers.parcels import Order
+from dataflow.engine.workers.pool import Lost, Pool, stop_all
 from dataflow.errors import DataflowError
 from dataflow.stores.mongodb.client import driver_errors
 

@@ -1,0 +1,1 @@
+"""How each shape's work is divided, and what a part does."""

@@ -1,0 +1,1 @@
+"""Lineage, and the refreshes that it allows."""

@@ -1,0 +1,1 @@
+"""Where parts run: in local processes, or on a cluster."""
