@@ -22,9 +22,9 @@ PEERS = ("pymongo", "pymongoarrow", "pandas", "polars", "duckdb", "dlt", "luigi"
 def main() -> None:
     parser = argparse.ArgumentParser("bin/benchmark", description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--only", action="append", default=[], help="a store, shape or job of a wide suite")
+    parser.add_argument("--only", action="append", default=[], help="a store, shape or job of `peers` or a wide suite")
     suites = {
-        "peers": lambda: bulk.peers(arguments.records),
+        "peers": lambda: bulk.peers(arguments.records, arguments.only),
         "files": lambda: files.peers(arguments.records),
         "nodes": lambda: nodes.peers(arguments.records),
         "stores": lambda: stores.peers(arguments.records),

@@ -1,13 +1,13 @@
 """Loading, joining, mapping and grouping many records."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import dataflow
 from benchmarks import records
-from benchmarks.harness import DB, Row, Work, compare, database, digest, measure
+from benchmarks.harness import DB, Row, Work, chosen, compare, database, digest, measure
 from dataflow.engine import caches
 
 NO_ID = {"_id": 0}
@@ -135,15 +135,16 @@ def dataflow_large_join() -> Work:
     return dataflow.JoinNode.create("large", dependency_ids=sources, data_node_id=target("large"), **keys).compute
 
 
-def peers(count: int) -> Iterator[Row]:
-    load(count)
-    yield compare("add into an empty node", "2×, aim 3×", dataflow_add, "added", [insert_many], count)
+def peers(count: int, only: Sequence[str]) -> Iterator[Row]:
     joins = [lookup_and_out, pymongo_and_pandas, pymongo_join_loop, pymongoarrow_and_polars]
-    yield compare("join with a tenth as many", "2×, aim 3×", dataflow_join, "joined", joins)
-    yield compare("Python map", "2×, aim 3×", dataflow_map, "mapped", [pymongo_map_loop])
-    yield compare(
-        "SQL group and sum", "1.5×, aim 2×", dataflow_sql, "grouped", [group_and_out, pymongoarrow_and_duckdb]
-    )
+    works: dict[str, tuple[Any, ...]] = {
+        "add": ("add into an empty node", "2×, aim 3×", dataflow_add, "added", [insert_many], count),
+        "join": ("join with a tenth as many", "2×, aim 3×", dataflow_join, "joined", joins),
+        "map": ("Python map", "2×, aim 3×", dataflow_map, "mapped", [pymongo_map_loop]),
+        "sql": ("SQL group and sum", "1.5×, aim 2×", dataflow_sql, "grouped", [group_and_out, pymongoarrow_and_duckdb]),
+    }
+    load(count)
+    return (compare(*works[name]) for name in chosen(list(works), only))
 
 
 def scaling(count: int) -> Iterator[Row]:

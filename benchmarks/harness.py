@@ -2,7 +2,7 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median_low
@@ -37,6 +37,11 @@ class Row(NamedTuple):
 def database() -> Any:
     """The benchmark's database, through a client with the driver's defaults."""
     return pymongo.MongoClient(current().url)[DB]
+
+
+def chosen(names: list[str], only: Sequence[str]) -> list[str]:
+    """Those that `--only` names, or all if it names none of them."""
+    return [name for name in names if name in only] or names
 
 
 def measure(contender: Contender, *arguments: Any) -> Timing:

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import xxhash
 
 import dataflow
-from benchmarks.harness import DB, Row, Work, measure
+from benchmarks.harness import DB, Row, Work, chosen, measure
 from benchmarks.wide.drivers import DRIVERS
 from benchmarks.wide.jobs import JOBS
 from benchmarks.wide.shapes import PLAIN, SHAPES
@@ -103,17 +103,13 @@ def timed(store: str, shape: str, jobs: Sequence[str], count: int) -> Iterator[R
 
 
 def on_each_store(count: int, only: Sequence[str]) -> Iterator[Row]:
-    for store in _chosen(list(DRIVERS), only):
-        jobs = _chosen(["add", *JOBS], only)
+    for store in chosen(list(DRIVERS), only):
+        jobs = chosen(["add", *JOBS], only)
         with serving(store):
             yield from timed(store, PLAIN, [job for job in jobs if (store, job) != ("Parquet", "add")], count)
 
 
 def on_each_shape(count: int, only: Sequence[str]) -> Iterator[Row]:
-    for shape in _chosen(list(SHAPES), only):
-        if jobs := [job for job in SHAPES[shape].jobs if job in _chosen(["add", *JOBS], only)]:
+    for shape in chosen(list(SHAPES), only):
+        if jobs := [job for job in SHAPES[shape].jobs if job in chosen(["add", *JOBS], only)]:
             yield from timed("MongoDB", shape, jobs, count)
-
-
-def _chosen(names: list[str], only: Sequence[str]) -> list[str]:
-    return [name for name in names if name in only] or names

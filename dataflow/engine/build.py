@@ -24,7 +24,7 @@ from dataflow.engine.refreshing.trail import Trail
 from dataflow.engine.shapes import Output, Part, PerRecord, Whole
 from dataflow.engine.tasks import Done, Recipe, perform, perform_in_worker
 from dataflow.engine.workers import pace
-from dataflow.engine.workers.pool import Lost, Pool
+from dataflow.engine.workers.pool import Lost, Pool, processors
 from dataflow.errors import DataflowError, UsageError
 from dataflow.records.values import Record
 from dataflow.stores.dataset import TOO_LARGE
@@ -55,6 +55,7 @@ class Build:
         self._alone, self._distrust = True, False
         self._trail: Callable[[], Trail] = Trail
         self._workers, self._remote = 1, False
+        self._shares_machine = False  # with a server that takes carried records
         self._cluster = pool.cluster if pool and pool.cluster and pool.cluster.takes(recipe) else None
         self._job: Any = None  # while the work is on the cluster
         self._done: list[Done] = []
@@ -112,6 +113,7 @@ class Build:
                 return self._run_all([partial(jobs.write, part, staging, at) for at, part in enumerate(shares)])
 
         self._done, carry = [], bool(staging and staging.takes_carried)
+        self._shares_machine = bool(staging and carry and staging.is_local and not self._cluster)
         if staging and not (lineage or self._time_left) and (copied := self._copy(staging)):
             return [copied]
         written = self._carry_out(work, self.rows, partial(Trail, lineage is not None, lineage), staging, abandon)
@@ -209,6 +211,8 @@ class Build:
         warm = bool(self._cluster) or self._pool.warm
         if not whole and (worth := pace.workers_for(seconds, rows, self.inputs, warm, guessed)) > 1:
             size = (self._cluster or self._pool).size
+            if self._shares_machine and dividing.is_light(self.shape, self.inputs):
+                size = min(size, max(1, processors() // 2))  # the server needs the others
             self._workers = min(worth, size, self._recipe.node["max_parallel_processes"] or size)
         self._remote = self._workers > 1 or bool(self._time_left) or (not self._alone and seconds > pace.QUICK_SECONDS)
 

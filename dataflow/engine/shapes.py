@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dataflow.engine.refreshing.trail import Traced, Trail
 from dataflow.records.batches import Batches
@@ -13,6 +13,7 @@ from dataflow.records.values import Record
 from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.staging import Staging, Written
 
+Batch = TypeVar("Batch", bound=Sized)
 Keyed = tuple[Sequence[Hashable], list[Record], Any]  # the key of each record, the records, and in a join their ids
 Transform = Callable[[Traced, list[int]], Batches]  # appends the id behind each record that it gives to the list
 
@@ -116,7 +117,7 @@ class Tally:
     trail: Trail = field(default_factory=Trail)
     on_rows: Callable[[int], None] | None = None
 
-    def count(self, batches: Batches) -> Iterator[list[Record]]:
+    def count(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             yield batch
             self._add(len(batch))

@@ -20,10 +20,10 @@ from dataflow.records.values import EPOCH, Record, as_read_back
 T = TypeVar("T")
 MAX_COLUMNS = 10_000
 _FLAT = {"boolean", "integer", "float", "string", "binary", "datetime", "date"}
-_FLAT_TYPES = {kind: kind for kind in (pa.null(), pa.bool_(), pa.float64(), pa.string(), pa.binary(), pa.date32())}
-_FLAT_TYPES |= dict.fromkeys([pa.int8(), pa.int16(), pa.int32(), pa.int64()], pa.int64())
-_FLAT_TYPES |= dict.fromkeys([pa.timestamp("ms"), pa.timestamp("us")], pa.timestamp("us", "UTC"))
-_FLAT_TYPES |= {pa.large_string(): pa.string(), pa.float32(): pa.float64()}
+_FLAT_TYPES = {str(kind): kind for kind in (pa.null(), pa.bool_(), pa.float64(), pa.string(), pa.binary(), pa.date32())}
+_FLAT_TYPES |= dict.fromkeys(["int8", "int16", "int32", "int64"], pa.int64())
+_FLAT_TYPES |= dict.fromkeys(["timestamp[ms]", "timestamp[us]"], pa.timestamp("us", "UTC"))
+_FLAT_TYPES |= {"large_string": pa.string(), "float": pa.float64()}
 _BATCH_RECORDS = 5000
 _BATCH_BYTES = 4_000_000
 
@@ -103,11 +103,11 @@ def flat(batch: list[Record]) -> pa.RecordBatch | None:
 def flat_schema(columns: Iterable[pa.Field]) -> pa.Schema | None:
     """What `flat` would make of these columns' records, if a cast gives the same."""
     kinds = {each.name: _FLAT_TYPES.get(_without_zone(each.type)) for each in columns}
-    return None if None in kinds.values() else pa.schema(kinds)
+    return None if any(kind is None for kind in kinds.values()) else pa.schema(kinds)
 
 
-def _without_zone(kind: pa.DataType) -> pa.DataType:
-    return pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind
+def _without_zone(kind: pa.DataType) -> str:
+    return str(pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind)
 
 
 def to_pandas(table: pa.Table) -> Any:

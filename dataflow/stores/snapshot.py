@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -62,6 +62,10 @@ class Snapshot(ABC):
 
     def bodies(self) -> Iterator[list[bytes]] | None:
         """The records of `scan` as `codec.encode` gives them, from a store that keeps them so."""
+        return None
+
+    def columns(self, wanted: Callable[[str], bool]) -> Iterator[Any] | None:
+        """The `wanted` fields as Arrow batches of one schema, from a store that keeps them by column."""
         return None
 
     def carrying(self, paths: Sequence[str]) -> Snapshot | None:

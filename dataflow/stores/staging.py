@@ -27,6 +27,7 @@ class Staging(ABC):
 
     token: str  # names this write to `Dataset.settle`
     takes_carried = False  # whether `write` takes records from `Snapshot.carrying`
+    is_local = False  # whether it is known that its server needs this machine's processors
     guarded = False  # once sealed: whether `swap` itself refuses to replace more than `rows_before` rows
 
     @abstractmethod

@@ -152,7 +152,7 @@ def test_parquet_that_repeats_a_long_value_is_read_a_few_rows_at_a_time():
 )
 @capped
 def test_a_restore_past_a_limit_leaves_nothing(repeated, size, match):
-    node = DataNode.create("node")
+    node = DataNode.create("node", schema={"a": "integer"})  # so that its records go as JSON
     node.add([{"a": 1}])
     dataflow.dump(node, "good.zip")
     node.delete(drop_data=True)

@@ -210,7 +210,8 @@ def test_a_timeout_ends_the_children_and_keeps_the_log():
     with pytest.raises(ComputeError, match="timeout"):
         shell(LINGERING.replace("NAME", "a"), "out/a.txt", timeout=3).compute()
     wait_for(lambda: has_ended("a"))
-    assert (said(), list(Path("out").iterdir())) == (["started"], [])
+    assert said() in (["started"], ["started", "Killed"])  # the shell may outlive its child by a moment
+    assert not list(Path("out").iterdir())
 
 
 @pytest.mark.parametrize(("names", "number"), [("a", signal.SIGINT), ("ab", signal.SIGINT), ("a", signal.SIGKILL)])

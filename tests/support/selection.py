@@ -12,12 +12,20 @@ CORE = (
     "tests/workflows/test_events.py",
 )
 
+# Few tests that take long. They start first, so that no worker is left running one alone at the end.
+LONGEST = ("tests/faults/", "tests/properties/", "tests/test_examples.py", "tests/test_nightly.py", "tests/catalog/")
+
 # Why some tests cannot apply: the reason, the kinds, and the names of the tests or their files.
 INAPPLICABLE = [
     (
         "it restores with applyOps, which mongos lacks",
         ["mongos"],
         "test_a_collection_that_is_restored_under_its_uuid_is_rebuilt",
+    ),
+    (
+        "records are only carried from a replica set",
+        ["mongos", "standalone"],
+        "test_a_field_that_is_only_passed_on_is_never_decoded",
     ),
     (
         "it stops or kills the embedded server",
@@ -49,6 +57,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
     kind = config.getoption("server")
     unused = kind and ("replica set" if kind == "standalone" else "standalone")
     for item in list(items):

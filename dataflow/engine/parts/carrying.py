@@ -6,16 +6,27 @@ looks at all the right's names. A record that differs from the first in those is
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from dataflow.engine.parts import buckets
 from dataflow.engine.parts.hash_join import NAMES, Row, right_after
-from dataflow.engine.shapes import JoinSide, Keyed
+from dataflow.engine.shapes import JoinSide, Keyed, PerPair
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.mongodb import carried
 from dataflow.stores.mongodb.carried import BODY
 from dataflow.stores.snapshot import Snapshot
+
+_ROW_BYTES = 250  # of an encoded record in a hash table, beside its fields
+
+
+def worth_carrying(shape: PerPair, inputs: Sequence[Snapshot], workers: int) -> bool:
+    """Each worker encodes and holds all of the right side, to spare its share of the left."""
+    left, right = inputs[:2]
+    if not shape.left.id_name or shape.right.keep_unmatched or not left.carrying(shape.left.paths):
+        return False
+    return left.size * 2 >= right.size * workers and right.rows * _ROW_BYTES + right.size * 2 <= buckets.MEMORY_BYTES
 
 
 class Carrier:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dataflow.engine.parts import per_key, per_pair, per_record, presence
+from dataflow.engine.parts import carrying, per_key, per_pair, per_record, presence
 from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
 from dataflow.records.batches import Batches
 from dataflow.stores.snapshot import Snapshot
@@ -37,6 +37,13 @@ def divide(
             return per_pair.divide(shape, inputs, workers, run_all, folder, carry)
         case Whole():
             return [partial(_produce, inputs)]
+
+
+def is_light(shape: Shape, inputs: Sequence[Snapshot]) -> bool:
+    """Whether, with `carry`, Python has less to do than the server that stores the output."""
+    if isinstance(shape, PerPair):
+        return carrying.worth_carrying(shape, inputs, 1)
+    return isinstance(shape, PerRecord) and shape.looks_at is not None and all(each.carrying(()) for each in inputs)
 
 
 def read_keys(position: int, source: Snapshot, shape: PerKey | PerPair, tally: Tally) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from dataflow.engine.parts import buckets
 from dataflow.engine.parts.buckets import Bucket
-from dataflow.engine.parts.carrying import Carrier, merge
+from dataflow.engine.parts.carrying import Carrier, merge, worth_carrying
 from dataflow.engine.parts.hash_join import LEFT, RIGHT, joined
 from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
 from dataflow.errors import DataError
@@ -24,15 +24,16 @@ from dataflow.stores.snapshot import Snapshot
 def divide(
     shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path, carry: bool
 ) -> list[Part]:
+    if carry and worth_carrying(shape, inputs, workers):
+        shares = inputs[LEFT].split(workers)
+        return [partial(_carried, inputs[LEFT], inputs[RIGHT], share, not at) for at, share in enumerate(shares)]
     # Holding the right side keeps the left's order, so it is the first choice unless the left is far smaller.
     small_left = workers > 1 and inputs[LEFT].size * 4 < inputs[RIGHT].size
     for held in (LEFT, RIGHT) if small_left else (RIGHT, LEFT):
         # Only a worker that has seen every record of the other side knows that a held record has no match.
         if buckets.fits(inputs[held]) and (workers == 1 or not _side(shape, held).keep_unmatched):
             shares = inputs[1 - held].split(workers)
-            carry &= held == RIGHT and _worth_carrying(shape, inputs[LEFT], inputs[RIGHT], workers)
-            work = partial(_carried, inputs[LEFT]) if carry else partial(_broadcast, held)
-            return [partial(work, inputs[held], share, not at) for at, share in enumerate(shares)]
+            return [partial(_broadcast, held, inputs[held], share, not at) for at, share in enumerate(shares)]
     count = buckets.count_for(min(inputs, key=buckets.memory_for), workers)
     shares_of = [source.split(workers) for source in inputs]
     found = run_all([partial(_scatter, at, share, count, folder) for at in (LEFT, RIGHT) for share in shares_of[at]])
@@ -71,12 +72,6 @@ def keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally, noted: bool =
 def _broadcast(held: int, whole: Snapshot, share: Snapshot, notes_whole: bool, shape: PerPair, tally: Tally) -> Batches:
     table = keyed(whole, shape, held, tally, notes_whole)
     return cut(joined(shape, held, table, keyed(share, shape, 1 - held, tally), tally.trail), WARM)
-
-
-def _worth_carrying(shape: PerPair, left: Snapshot, right: Snapshot, workers: int) -> bool:
-    """Each worker encodes all of the right side, to spare its share of the left."""
-    can = shape.left.id_name and not shape.right.keep_unmatched and left.carrying(shape.left.paths)
-    return bool(can) and left.size * 2 >= right.size * workers
 
 
 def _carried(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple
@@ -133,9 +134,13 @@ def _load(
     fields = None if query.reads_all or thorough else sorted({*query.names, *filter(wanted, sampled)})
     label = repr(query.reads_all or (sorted(query.names), sorted(other_case), thorough))
     reading = copies.Reading(fields, wanted, list(filter(wanted, source.schema)), source.types, label)
+    names: list[str] | None
     try:
-        names = copies.load(source.snapshot, reading, sink, tally)
-        names = reading.run(read, sink) if names is None else names
+        if columns := source.snapshot.columns(wanted):
+            first = next(batches := tally.count(columns))
+            names = sink(first.schema, chain([first], batches))
+        elif (names := copies.load(source.snapshot, reading, sink, tally)) is None:
+            names = reading.run(read, sink)
     except DataError as error:
         raise DataError(f'in "{table}", {error}') from None
     for name in {name.lower(): name for name in sampled if name}.values() if thorough else ():

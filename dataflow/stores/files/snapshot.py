@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -127,10 +127,17 @@ class FileSnapshot(EvaluatedSnapshot):
             with file.unchanged():
                 yield from naming(Source(file.path), lambda _: found)
 
-        if self.schema or self.path_key or not all(is_parquet(file.path, self.options) for file in self.files):
+        if not self._is_plain_parquet:
             return None
         found = [parquet.picked(file.path, query) for file in self.files]
         return None if None in found else chain.from_iterable(map(batches, self.files, found))
+
+    def columns(self, wanted: Callable[[str], bool]) -> Iterator[Any] | None:
+        schemas = [parquet.schema_of(file.path) for file in self.files] if self._is_plain_parquet else []
+        if not schemas or not all(each and each == schemas[0] for each in schemas):
+            return None
+        names = list(filter(wanted, schemas[0].names))
+        return self.picked(Query(fields=names)) if names else None
 
     def split(self, parts: int) -> list[Snapshot]:
         total = sum(file.length for file in self.files) + 1
@@ -141,6 +148,10 @@ class FileSnapshot(EvaluatedSnapshot):
         shares = [(end - piece.length // 2) * parts // total for piece, end in zip(pieces, ends, strict=True)]
         groups = groupby(zip(shares, pieces, strict=True), lambda pair: pair[0])
         return [replace(self, files=[piece for _, piece in group]) for _, group in groups]
+
+    @property
+    def _is_plain_parquet(self) -> bool:
+        return not (self.schema or self.path_key) and all(is_parquet(file.path, self.options) for file in self.files)
 
     def _pieces(self, cuts: Sequence[int]) -> Iterator[File]:
         """The files, with those that allow it cut at these offsets from the start of the first."""

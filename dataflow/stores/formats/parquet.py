@@ -28,13 +28,23 @@ def read(source: Source, fields: Sequence[str] | None = None) -> Iterator[Record
     return chain.from_iterable(chain.from_iterable(map(table_batches, _batches(source, fields))))
 
 
+def schema_of(path: Path) -> Any:
+    """None for a file that cannot be read, or that repeats a name. Whoever reads its records says why."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with suppress(pa.ArrowException, OSError, UnicodeError), path.open("rb") as stream:
+        schema = pq.ParquetFile(stream, arrow_extensions_enabled=True).schema_arrow
+        return schema if len(set(schema.names)) == len(schema) else None
+    return None
+
+
 def picked(path: Path, query: Query) -> Iterator[Any] | None:
     """The query's rows as `tables.flat` would make them, with only the tested columns passing through Python.
 
-    None for a file that has other types, or that cannot be read.
+    None for a file that has other types.
     """
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
     from dataflow.records.tables import flat_schema, table_batches
 
@@ -44,12 +54,10 @@ def picked(path: Path, query: Query) -> Iterator[Any] | None:
             batch = batch.filter(pa.array(list(map(test, values)), pa.bool_()))
         return batch.select(wanted.names).cast(wanted)
 
-    try:
-        schema = pq.read_schema(path)
-    except (pa.ArrowException, OSError, UnicodeError):
+    if (schema := schema_of(path)) is None:
         return None
     names, tested = query.fields or schema.names, [condition.path for condition in query.conditions]
-    if len(set(schema.names)) < len(schema) or not {*names, *tested} <= {*schema.names}:
+    if not {*names, *tested} <= {*schema.names}:
         return None
     wanted = flat_schema(map(schema.field, dict.fromkeys(names)))
     return map(partial(pick, wanted), _batches(Source(path), query.paths(), _PICKED_RECORDS)) if wanted else None

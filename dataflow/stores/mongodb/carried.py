@@ -20,6 +20,7 @@ class _Body: ...
 class _More: ...
 
 
+_ID = b"_id\0"  # after the byte of its type
 BODY: Any = _Body
 MORE: Any = _More  # the encoded fields that a join adds
 
@@ -39,7 +40,7 @@ def encode(batch: list[Record]) -> list[bytes]:
 
 def from_body(body: bytes) -> Record:
     """A carried record, of which a writer only asks whether it has an `_id`."""
-    return {"_id": None, BODY: body} if body.startswith(b"_id\0", 1) else {BODY: body}
+    return {"_id": None, BODY: body} if body.startswith(_ID, 1) else {BODY: body}
 
 
 def opened(record: Record) -> Record:
@@ -65,8 +66,10 @@ def as_more(batch: list[Record], kept: Collection[str]) -> list[Record]:
 
 
 def rename_ids(batch: list[Record], name: str) -> None:
-    """Gives `_id`, which the server keeps first, that name in each body."""
+    """Gives `_id` that name in each body. The server puts it first, and a record where it is not is opened."""
     spelt = name.encode()
-    for record in batch:
-        if body := record.get(BODY):
-            record[BODY] = b"".join([body[:1], spelt, body[len(b"._id") :]])
+    for at, record in enumerate(batch):
+        if (body := record.get(BODY, b"")).startswith(_ID, 1):
+            record[BODY] = b"".join([body[:1], spelt, body[len(_ID) :]])
+        else:
+            batch[at] = opened(record)

@@ -29,6 +29,7 @@ from dataflow.stores.staging import Staging, Written
 
 _IDS_PER_PART = 2**40
 _DIGESTED_AT_ONCE = 20  # each may take 16 MB
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _SENDERS = 2  # the server takes longer to store a chunk than we take to encode one
 _NAMESPACE_NOT_FOUND, _NAMESPACE_EXISTS = 26, 48
 SMALL_BYTES, SMALL_ROWS = 30_000, 200  # up to here, a transaction is quicker than a new collection
@@ -54,6 +55,10 @@ class MongoStaging(Staging):
     @property
     def takes_carried(self) -> bool:  # type: ignore[override]
         return not self.schema
+
+    @property
+    def is_local(self) -> bool:  # type: ignore[override]
+        return all(host.endswith(".sock") or host in _THIS_MACHINE for host, _ in self.database.db.client.nodes)
 
     def write(self, batches: Batches, part: int = 0) -> Written:
         chunks = chunks_of(batches, self.schema)
@@ -87,9 +92,10 @@ class MongoStaging(Staging):
         return TracedCollection.take(self.database, self.name)
 
     def repeats(self, written: Sequence[Written], ordered: bool, unknown: bool) -> bool:
-        if not unknown:
+        old = TracedCollection.take(self.database, self.target) if unknown else None
+        if old is None or old.rows != sum(part.rows for part in written):
             return False
-        bodies = chain.from_iterable(TracedCollection.take(self.database, self.target).bodies())
+        bodies = chain.from_iterable(old.bodies())
         held = [_digested(_chunks(islice(bodies, part.rows))) for part in written]
         if next(bodies, None) or [part.rows for part in held] != [part.rows for part in written]:
             return False

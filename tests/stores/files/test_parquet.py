@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataflow import ComputeError, FileNode, MapNode, SelectKeysNode, WhereNode
+from dataflow import ComputeError, FileNode, MapNode, SelectKeysNode, WhereNode, query
 from dataflow.stores.files.snapshot import FileSnapshot
 from tests.support.nodes import holding
 
@@ -60,6 +60,7 @@ def target(kind, source, **options):
         pa.array([0, 1, None], pa.timestamp("ms", "Asia/Tokyo")),
         pa.array([0, 1000, None], pa.timestamp("ns")),
         pa.array([[1], [], None]),
+        pa.array(["1", "2", None], pa.json_()),
         pa.array([None] * 3),
     ],
     ids=lambda column: str(column.type),
@@ -86,3 +87,17 @@ def test_a_late_batch_may_bring_a_column_or_widen_one(project, late):
 def test_a_column_that_no_type_holds_is_refused_by_name(project):
     with pytest.raises(ComputeError, match=r'the field "n" holds integer .* and string'):
         target(MapNode, holding("a", [{"n": n} for n in range(9000)] + [{"n": "x"}]), function=lambda record: record)
+
+
+@pytest.mark.parametrize("late", [{}, {"n": 0.5}, {"More": "x"}], ids=repr)
+def test_sql_reads_parquet_files_as_it_reads_their_records(project, late):
+    first = [{"n": n, "at": datetime(2024, 1, 1 + n), "Text": None if n else "a"} for n in range(3)]
+    pq.write_table(pa.Table.from_pylist(first), "a1.parquet")
+    pq.write_table(pa.Table.from_pylist([first[0] | late]), "a2.parquet")
+    holding("records", FileNode.create("files", path="a?.parquet").all())
+    for sql in (
+        "FROM {}",
+        "SELECT count(*) AS n FROM {}",
+        'SELECT text, sum(n), max("at") FROM {} GROUP BY 1 ORDER BY 1',
+    ):
+        assert repr(query(sql.format("files"))) == repr(query(sql.format("records")))
