@@ -4,6 +4,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from unittest.mock import Mock
+from uuid import UUID
 
 import pytest
 
@@ -78,16 +79,16 @@ def test_a_schema_does_not_look_for_every_field_in_every_record():
     assert found["field_7"] == {"types": ["integer"], "null_share": 0.99} and not Counted.get.called
 
 
-@pytest.mark.parametrize("odd", [0, float("inf"), {"$oid": "x"}, (1, 2), '","', {"a": [{"b": date(2024, 1, 1)}, {}]}])
+@pytest.mark.parametrize("odd", [0, 2**70, ["\ud800"], UUID(int=1), [float("nan")], float("inf"), {"$oid": "x"}, (1, 2), '","', {"a": [{"b": date(2024, 1, 1)}, {}]}])
 def test_a_batch_is_spelt_in_json_as_its_records_are(odd):
     records = [{"at": datetime(2024, 1, 1), "price": Decimal("1.5"), "text": "},{"}, {}, {"odd": odd}]
     assert extended_json.to_json_lines(records) == list(map(extended_json.to_json, records))
 
 
-def test_ordinary_records_become_json_in_one_call(monkeypatch):
+def test_ordinary_records_skip_the_slow_json_encoder(monkeypatch):
     monkeypatch.setattr(extended_json, "_encode", encode := Mock(wraps=extended_json._encode))
     records = [{"id": number, "tags": [{"name": "a"}]} for number in range(50)]
-    assert list(map(json.loads, extended_json.to_json_lines(records))) == records and encode.call_count == 1
+    assert list(map(json.loads, extended_json.to_json_lines(records))) == records and not encode.called
 
 
 def test_a_restore_looks_at_a_database_once(project, monkeypatch):

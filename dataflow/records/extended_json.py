@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import json
-import os
 import re
 from base64 import b64decode, b64encode
 from collections import Counter
@@ -17,6 +16,7 @@ from math import isfinite
 from typing import Any
 from uuid import UUID
 
+import orjson
 from bson import ObjectId
 from bson.errors import InvalidId
 
@@ -37,13 +37,10 @@ def to_json(value: Any) -> str:
 
 
 def to_json_lines(values: list[Any]) -> list[str]:
-    """`to_json` of each. Ordinary ones take one call for them all, which saves a third."""
-    if values and _are_ordinary(values):
-        between = os.urandom(16).hex()
-        spaced = [between] * (2 * len(values) - 1)
-        spaced[::2] = values
-        with suppress(ValueError):  # a float that is not finite
-            return _encode(spaced)[1:-1].split(f',"{between}",')
+    """`to_json` of each, though an exponent may be spelt otherwise. orjson takes half the time for ordinary ones."""
+    if _are_ordinary(values):
+        with suppress(orjson.JSONEncodeError):  # an integer past 64 bits, or half a surrogate pair
+            return [orjson.dumps(each, _wrapper, orjson.OPT_PASSTHROUGH_DATETIME).decode() for each in values]
     return list(map(to_json, values))
 
 
@@ -80,7 +77,7 @@ def most_values(text: str) -> int:
 def iso_text(moment: date) -> str:
     """A moment in UTC, as 2024-01-31T10:20:30Z."""
     if type(moment) is datetime and moment.tzinfo is UTC:  # as every store gives it
-        return f"{moment.date().isoformat()}T{moment.time().isoformat()}Z"
+        return orjson.dumps(moment, None, orjson.OPT_UTC_Z)[1:-1].decode()
     return as_utc(moment).isoformat()[:-6] + "Z"
 
 
@@ -88,6 +85,8 @@ def _are_ordinary(level: list[Any]) -> bool:
     """Whether the encoder can be left to wrap the values, as `_wrap` would change no dict and refuse nothing."""
     for _ in range(MAX_DEPTH):
         kinds = set(map(type, level))
+        if float in kinds and not isfinite(sum([item for item in level if type(item) is float])):
+            break  # orjson would write null
         if not kinds & {dict, list}:
             return kinds <= _ORDINARY
         names = set().union(*(item for item in level if type(item) is dict))
@@ -128,7 +127,11 @@ _WRAP: dict[type, Callable[[Any], Any]] = {
     UUID: lambda value: {"$uuid": str(value)},
     ObjectId: lambda value: {"$oid": str(value)},
 }
-_ORDINARY = {*_WRAP, bool, float, dict, list}
+_ORDINARY = {*_WRAP, bool, float, dict, list} - {UUID}  # which orjson would not wrap
+
+
+def _wrapper(value: Any) -> Any:
+    return _WRAP[type(value)](value)
 
 
 def _moment(value: Any) -> datetime:
@@ -198,5 +201,4 @@ _encode = json.JSONEncoder(
     check_circular=False,
     allow_nan=False,
     separators=(",", ":"),
-    default=lambda value: _WRAP[type(value)](value),
 ).encode
