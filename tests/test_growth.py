@@ -79,7 +79,21 @@ def test_a_schema_does_not_look_for_every_field_in_every_record():
     assert found["field_7"] == {"types": ["integer"], "null_share": 0.99} and not Counted.get.called
 
 
-@pytest.mark.parametrize("odd", [0, 2**70, ["\ud800"], UUID(int=1), [float("nan")], float("inf"), {"$oid": "x"}, (1, 2), '","', {"a": [{"b": date(2024, 1, 1)}, {}]}])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        0,
+        2**70,
+        ["\ud800"],
+        UUID(int=1),
+        [float("nan")],
+        float("inf"),
+        {"$oid": "x"},
+        (1, 2),
+        '","',
+        {"a": [{"b": date(2024, 1, 1)}, {}]},
+    ],
+)
 def test_a_batch_is_spelt_in_json_as_its_records_are(odd):
     records = [{"at": datetime(2024, 1, 1), "price": Decimal("1.5"), "text": "},{"}, {}, {"odd": odd}]
     assert extended_json.to_json_lines(records) == list(map(extended_json.to_json, records))
