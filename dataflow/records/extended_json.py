@@ -28,6 +28,7 @@ from dataflow.records.values import EPOCH, as_utc, from_numpy, show
 TOO_DEEP = f"a value {limits.TOO_DEEP}. Flatten it."
 _LARGEST_EXPONENT = 200_000  # above PostgreSQL's. Comparing or storing 1e999999999 would spell out its digits.
 _without_strings = partial(re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL).sub, "")
+_MOST_ORDINARY_TEXT = 8_000_000  # orjson takes many times a text's size, and crashes if it cannot have that
 _PLAIN = frozenset({str, int, bool, type(None)})
 
 
@@ -87,10 +88,14 @@ def _are_ordinary(level: list[Any]) -> bool:
         kinds = set(map(type, level))
         if float in kinds and not isfinite(sum([item for item in level if type(item) is float])):
             break  # orjson would write null
+        if str in kinds and sum([len(item) for item in level if type(item) is str]) > _MOST_ORDINARY_TEXT:
+            break
         if not kinds & {dict, list}:
             return kinds <= _ORDINARY
         names = set().union(*(item for item in level if type(item) is dict))
         if len(level) > MAX_VALUES or not kinds <= _ORDINARY or any(type(n) is not str or "$" in n for n in names):
+            break
+        if sum(map(len, names)) > _MOST_ORDINARY_TEXT:
             break
         level = gc.get_referents(*(item for item in level if type(item) is dict or type(item) is list))
     return False
