@@ -12,7 +12,7 @@ from typing import Any
 
 from dataflow.catalog.catalog import Document
 from dataflow.errors import DataError
-from dataflow.records.batches import Batches
+from dataflow.records.batches import Batches, enlarged
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
 from dataflow.records.values import Record, are_alike, digest_of, rank, show
@@ -84,7 +84,7 @@ def news(node: Document, dataset: Dataset, old: Snapshot | None, batches: Batche
             newest[key] = time, content
 
     known: set[tuple[Hashable, Any, bytes]] = set()
-    for batch in map(dataset.as_stored, keyed(node, batches)):
+    for batch in map(dataset.as_stored, keyed(node, enlarged(batches))):
         for record in (record for record, time in zip(batch, column(batch, time_path), strict=True) if time is None):
             raise DataError(f'the record {show(record)} has no "{time_path}", which says which is the newest.')
         if old is not None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from dataflow.errors import DataError
-from dataflow.records.batches import records_from
+from dataflow.records.batches import head, records_from
 from dataflow.records.columns import Column
 from dataflow.records.extended_json import from_json
 from dataflow.records.paths import field
@@ -83,7 +83,13 @@ def load(
 def to_table(
     read: Callable[[], Iterable[list[Record]]], always: Sequence[str] = (), declared: Mapping[str, str] | None = None
 ) -> pa.Table:
-    return load(read, lambda schema, batches: pa.Table.from_batches(list(batches), schema), None, always, declared)
+    return load(read, lambda schema, batches: pa.Table.from_batches(enlarged(batches), schema), None, always, declared)
+
+
+def enlarged(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Batches of some megabytes from small ones, for whoever pays for each."""
+    while some := head(batches, lambda batch: batch.get_total_buffer_size(), _BATCH_BYTES)[0]:
+        yield pa.concat_batches(some) if len(some) > 1 else some[0]
 
 
 def flat(batch: list[Record]) -> pa.RecordBatch | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 from dataflow.errors import DataChanged, UsageError
-from dataflow.records.batches import Batches
+from dataflow.records.batches import Batches, enlarged
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.records.where import Condition
@@ -56,7 +56,7 @@ class EvaluatedSnapshot(Snapshot):
     @cached_property
     def _spooled(self) -> Spooled:
         """Kept, so that the parts stay readable in other processes for as long as this snapshot lives."""
-        return Spooled.of(self.scan())
+        return Spooled.of(enlarged(self.scan()))
 
 
 class WholeDataset(Dataset):

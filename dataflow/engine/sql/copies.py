@@ -22,7 +22,7 @@ from dataflow.engine.refreshing.tokens import of_ids
 from dataflow.engine.shapes import Tally
 from dataflow.engine.sql.drafts import Draft, opened
 from dataflow.records import tables
-from dataflow.records.batches import Batches, head
+from dataflow.records.batches import Batches
 from dataflow.records.values import Record, id_keys
 from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
@@ -31,7 +31,6 @@ FEWEST_ROWS = 1000
 _MOST_CHANGES = 200_000
 _MOST_WITNESSES = 100_000
 _OUT_OF_ORDER = 10_000
-_BATCH_BYTES = 8_000_000
 _BYTES_PER_CHANGE = 10_000  # writing that much of a copy costs what reading a change again does
 _CURRENT_SECONDS = 3600  # an older copy is written anew, before the history since it can be lost
 _TOKENS = pa.field("", pa.int64())
@@ -72,7 +71,7 @@ def _read_anew(path: Path, source: Snapshot, reading: Reading, sink: Sink, tally
 
     def saving(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> list[str]:
         draft.start(schema.append(_TOKENS))  # again, if the first types turned out too narrow
-        return sink(schema, map(_without_tokens, map(draft.add, _enlarged(map(reader.with_tokens, batches)))))
+        return sink(schema, map(_without_tokens, map(draft.add, tables.enlarged(map(reader.with_tokens, batches)))))
 
     with Draft(path) as draft:
         names = reading.run(reader.read, saving, widened)
@@ -164,11 +163,6 @@ def _changed(old: Iterable[tuple[pa.RecordBatch, pa.Array]], new: pa.Table, last
     yield from new.filter(goes_last).to_batches()
 
 
-def _enlarged(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    while some := head(batches, lambda batch: batch.nbytes, _BATCH_BYTES)[0]:
-        yield pa.concat_batches(some) if len(some) > 1 else some[0]
-
-
 def _without_tokens(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.select(range(batch.num_columns - 1))
 
@@ -176,5 +170,5 @@ def _without_tokens(batch: pa.RecordBatch) -> pa.RecordBatch:
 def _saved(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], notes: Record) -> Iterator[pa.RecordBatch]:
     with Draft(path) as draft:
         draft.start(schema)
-        yield from map(draft.add, _enlarged(iter(batches)))
+        yield from map(draft.add, tables.enlarged(iter(batches)))
         draft.finish(notes)

@@ -166,7 +166,7 @@ def _create(connection: Connection, table: Table, schema: pa.Schema, batches: It
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_schema(table)}")
     empty = pa.Table.from_batches([], schema)  # `empty_table` would import pandas
     relation(empty).query("_batch", f"CREATE OR REPLACE TABLE {_path(table)} AS FROM _batch")
-    for batch in batches:
+    for batch in tables.enlarged(batches):
         relation(batch).query("_batch", f"INSERT INTO {_path(table)} FROM _batch")
 
 

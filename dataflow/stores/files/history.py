@@ -9,7 +9,6 @@ from typing import Any
 
 import xxhash
 
-from dataflow.records.batches import WARM
 from dataflow.records.query import Query
 from dataflow.stores.evaluated import Spooled
 from dataflow.stores.files.matches import identity_of
@@ -25,7 +24,7 @@ class TracedFiles(FileSnapshot):
 
     def traced(self, query: Query | None = None, fields: Sequence[str] | None = None) -> Iterator[Identified]:
         for file, shared in zip(self.files, map(self._id, self.files), strict=True):
-            for _, batch in Snapshot.traced(replace(self, files=[file], at_once=WARM), query, fields):
+            for _, batch in Snapshot.traced(replace(self, files=[file]), query, fields):
                 yield [shared] * len(batch), batch
 
     def split(self, parts: int) -> list[Snapshot]:

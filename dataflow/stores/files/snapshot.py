@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataChanged, DataError, DataflowError
-from dataflow.records.batches import BATCH_RECORDS, cut
+from dataflow.records.batches import WARM, cut
 from dataflow.records.query import Query
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record
 from dataflow.stores.evaluated import EvaluatedSnapshot
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.formats import parquet
-from dataflow.stores.formats.files import can_be_cut, estimate, is_parquet, naming, read_source
+from dataflow.stores.formats.files import cutter, estimate, is_parquet, naming, read_source
 from dataflow.stores.formats.packing import Source, Span
 from dataflow.stores.snapshot import Snapshot
 
@@ -53,16 +53,10 @@ class File(NamedTuple):
     def length(self) -> int:
         return self.span[1] - self.span[0] if self.span else self.stamp.size
 
-    def cut_at(self, offsets: Sequence[int]) -> list[File]:
-        """Consecutive pieces, each cut at the first start of a line after an offset from this one's start."""
+    def cut_at(self, offsets: Sequence[int], place: Callable[[int], int]) -> list[File]:
+        """Consecutive pieces, cut at the `place` for each offset from this one's start."""
         start, stop = self.span or (0, self.stamp.size)
-        bounds = {start, stop}
-        with self.path.open("rb") as stream:
-            for offset in offsets:
-                stream.seek(start + offset)
-                while (piece := stream.readline(2**16)) and not piece.endswith(b"\n"):
-                    pass
-                bounds.add(min(stream.tell(), stop))
+        bounds = {start, stop, *(min(place(start + offset), stop) for offset in offsets)}
         return [self._replace(span=span) for span in pairwise(sorted(bounds))]
 
     @contextmanager
@@ -85,7 +79,6 @@ class FileSnapshot(EvaluatedSnapshot):
     schema: Mapping[str, str]
     path_key: str | None
     options: Mapping[str, Any]  # of `read_records`
-    at_once: int = BATCH_RECORDS
 
     @classmethod
     def take(cls, paths: Mapping[str, Path], *reading: Any) -> FileSnapshot:
@@ -105,7 +98,7 @@ class FileSnapshot(EvaluatedSnapshot):
 
     @property
     def splits_freely(self) -> bool:  # type: ignore[override]
-        return len(self.files) > 1 or all(map(self._can_be_cut, self.files))
+        return len(self.files) > 1 or all(map(self._cutter, self.files))
 
     def identity(self) -> str:
         return identity_of((file.name, file.path) for file in self.files)
@@ -115,7 +108,7 @@ class FileSnapshot(EvaluatedSnapshot):
         for file in self.files:
             with file.unchanged():
                 records = read_source(Source(file.path, file.span), self.schema, fields, **self.options)
-                for batch in cut(records, self.at_once):
+                for batch in cut(records, WARM):
                     file.confirm_unchanged()
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
@@ -161,14 +154,14 @@ class FileSnapshot(EvaluatedSnapshot):
             start += file.length
             pieces = [file]
             with suppress(OSError):
-                if inside and self._can_be_cut(file):
-                    pieces = file.cut_at(inside)
+                if inside and (place := self._cutter(file)):
+                    pieces = file.cut_at(inside, place)
             yield from pieces
 
-    def _can_be_cut(self, file: File) -> bool:
+    def _cutter(self, file: File) -> Callable[[int], int] | None:
         with suppress(DataflowError, OSError):  # whoever reads it says why
-            return can_be_cut(file.path, self.options.get("format"), self.options.get("encoding"))
-        return False
+            return cutter(file.path, self.options.get("format"), self.options.get("encoding"))
+        return None
 
     @cached_property
     def _estimates(self) -> list[tuple[int, int]]:

@@ -125,12 +125,14 @@ def estimate(path: Path, format: str | None, span: Span | None = None) -> tuple[
         return 0, 0
 
 
-def can_be_cut(path: Path, format: str | None, encoding: str | None) -> bool:
-    """Whether the file can be read in spans."""
+def cutter(path: Path, format: str | None, encoding: str | None) -> Callable[[int], int] | None:
+    """What gives the place for a cut near an offset, if the file can be read in spans."""
     kind = named_format(path, format)
-    if not kind or not (kind.by_lines or kind.by_columns) or unpacked_name(path) != path.name:
-        return False
-    return kind.by_columns or text.has_plain_line_ends(Source(path), encoding)
+    if not kind or unpacked_name(path) != path.name:
+        return None
+    if kind.by_lines and text.has_plain_line_ends(Source(path), encoding):
+        return partial(text.next_line, path)
+    return (lambda offset: offset) if kind.by_columns else None
 
 
 def _by_suffix(suffix: str) -> Format | None:

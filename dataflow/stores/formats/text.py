@@ -7,6 +7,7 @@ import io
 import json
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from pathlib import Path
 
 from dataflow.errors import DataError, UsageError
 from dataflow.stores.formats.packing import Source
@@ -63,6 +64,15 @@ def whole_lines(source: Source, encoding: str | None) -> Iterator[tuple[int, str
             raise too_long(number)
     if length:
         yield number + block.count("\n"), "".join(begun) + "\n"
+
+
+def next_line(path: Path, offset: int) -> int:
+    """Where the first line after the offset starts, in a file with plain line ends."""
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        while (piece := stream.readline(_BLOCK)) and not piece.endswith(b"\n"):
+            pass
+        return stream.tell()
 
 
 def has_plain_line_ends(source: Source, encoding: str | None) -> bool:

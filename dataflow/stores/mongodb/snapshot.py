@@ -23,13 +23,12 @@ from dataflow.stores.dataset import Unsettled
 from dataflow.stores.mongodb import queries, transactions
 from dataflow.stores.mongodb.codec import OPTIONS, bodies_in, decode
 from dataflow.stores.mongodb.collections import Collection, describe, pending_names
-from dataflow.stores.mongodb.cursors import GONE, SNAPSHOT_TOO_OLD, raw_batches, records_in, slices_in
+from dataflow.stores.mongodb.cursors import BATCH_BYTES, GONE, SNAPSHOT_TOO_OLD, raw_batches, slices_in
 from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.history import writes_to
 from dataflow.stores.read_ahead import read_ahead
 from dataflow.stores.snapshot import Page, Snapshot
 
-_BATCH_BYTES = 500_000
 _BATCH_RECORDS = 10_000
 _SAMPLES = 2000
 _TAKES = 10
@@ -48,7 +47,6 @@ class MongoSnapshot(Snapshot):
     size: int = 0
     start: Record | None = None  # bounds on `_id`: the first inclusive, the second not
     stop: Record | None = None
-    at_once: int = 0  # records in a batch, if fewer than the server sends
 
     @classmethod
     def take(cls, database: MongoDatabase, name: str) -> Self:
@@ -142,7 +140,7 @@ class MongoSnapshot(Snapshot):
 
     @property
     def _batch_size(self) -> int:
-        return max(1, min(_BATCH_RECORDS, _BATCH_BYTES * self.rows // self.size)) if self.rows and self.size else 1000
+        return max(1, min(_BATCH_RECORDS, BATCH_BYTES * self.rows // self.size)) if self.rows and self.size else 1000
 
     def _hide_ids(self, records: list[Record]) -> list[Record]:
         for record in () if self.shows_ids else records:
@@ -179,7 +177,7 @@ class MongoSnapshot(Snapshot):
 
     def _run(self, command: dict[str, Any]) -> Iterator[list[Record]]:
         for array in self._arrays(command):
-            yield from filter(None, slices_in(array, self.at_once) if self.at_once else [records_in(array)])
+            yield from filter(None, slices_in(array))
 
     def _arrays(self, command: dict[str, Any]) -> Iterator[bytes]:
         if self.collection is None:
@@ -199,7 +197,7 @@ class MongoSnapshot(Snapshot):
 
     def _chunks(self, command: dict[str, Any]) -> Generator[bytes, None, None]:
         if self.time is None:
-            yield from raw_batches(self.database.db, command, self._batch_size)
+            yield from raw_batches(self.database.db, command, self._batch_size, _BATCH_RECORDS)
             self._confirm_unchanged()
             return
         chunks = self._chunks_at(self.time, command)
@@ -216,7 +214,7 @@ class MongoSnapshot(Snapshot):
 
     def _chunks_at(self, time: Timestamp, command: dict[str, Any]) -> Generator[bytes, None, None]:
         concern = {"level": "snapshot", "atClusterTime": time}
-        return raw_batches(self.database.db, {**command, "readConcern": concern}, self._batch_size)
+        return raw_batches(self.database.db, {**command, "readConcern": concern}, self._batch_size, _BATCH_RECORDS)
 
     def _confirm_unchanged(self) -> None:
         try:

@@ -60,8 +60,7 @@ class TracedCollection(MongoSnapshot):
         paths = query.paths() or fields
         projection = queries.projection(paths and ["_id", *paths], with_id=True)
         keeps_id = self.shows_ids or "_id" in (query.fields or ())
-        warm = replace(self, at_once=WARM if paths is None else 8 * WARM)  # a few fields take far less room
-        for batch in warm._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
+        for batch in self._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
             if batch := matching(batch, query.conditions):
                 ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))
                 yield ids, batch if query.fields is None else projected(batch, query.fields)
@@ -97,9 +96,9 @@ class TracedCollection(MongoSnapshot):
         if self.looked_at is None:
             yield from super()._fetch(query, projection)
             return
-        bodies = chain.from_iterable(self.bodies())
-        for batch in super()._fetch(Query(), queries.projection([*self.looked_at, "_id"], True)):
-            for record, body in zip(batch, islice(bodies, len(batch)), strict=True):
+        records = chain.from_iterable(super()._fetch(Query(), queries.projection([*self.looked_at, "_id"], True)))
+        for bodies in (some[at : at + WARM] for some in self.bodies() for at in range(0, len(some), WARM)):
+            for record, body in zip(batch := list(islice(records, len(bodies))), bodies, strict=True):
                 record[BODY] = body
             yield batch if projection.get("_id", 1) else self._hide_ids(batch)
 
