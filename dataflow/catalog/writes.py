@@ -40,9 +40,8 @@ def writing(catalog: Catalog, node: Document, name: str | None = None) -> Iterat
 
 
 @contextmanager
-def staged(dataset: Dataset) -> Iterator[Staging]:
-    """A staging dataset that is discarded if the block fails."""
-    staging = dataset.staging()
+def staged(staging: Staging) -> Iterator[Staging]:
+    """The staging is discarded if the block fails."""
     try:
         yield staging
     except BaseException:
@@ -159,7 +158,7 @@ def add(catalog: Catalog, node: Document, batches: Batches, replace: bool) -> in
             if not dataset.is_empty():
                 raise DataChanged("another program wrote the first records meanwhile. Nothing was added: try again.")
 
-        with staged(dataset) as staging:
+        with staged(dataset.staging()) as staging:
             written = staging.write(accumulating.alone(node, dataset, batches))
             if written.rows or replace:
                 version = versions.observe(catalog, node, [dataset.name])[dataset.name]
@@ -176,7 +175,7 @@ def clear(catalog: Catalog, node: Document, conditions: list[Condition]) -> int:
                 lease.conclude(changed=datetime.now(UTC))
             return rows
         if rows := dataset.snapshot().count([]):
-            with staged(dataset) as staging:
+            with staged(dataset.staging()) as staging:
                 version = versions.observe(catalog, node, [dataset.name])[dataset.name]
                 publish(lease, dataset, staging, [], version, _ADDED)
         return rows

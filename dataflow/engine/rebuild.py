@@ -29,7 +29,7 @@ def rebuild(attempt: Attempt, build: Build, run_id: str) -> int:
         build.write(None)
         lease.conclude(**attempt.outcome(build, run_id, 0))
         return 0
-    with writes.staged(dataset) as staging:
+    with writes.staged(dataset.staging()) as staging:
         stamp: Document | str | None = stamps.obstacle(build, staging, accumulates)
         if not stamp and not caches.made(attempt.folder):
             stamp = lineage.GONE

@@ -18,6 +18,7 @@ from dataflow.code.loader import Loader
 from dataflow.engine import staleness, tidying
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
+from dataflow.engine.crew import Outlook
 from dataflow.engine.failures import Failure
 from dataflow.engine.graph import state_key
 from dataflow.engine.journal import Journal
@@ -73,7 +74,7 @@ class Stepper:
                     if done and step.mode:
                         step.state, step.rows_written = COMPUTED, lease.state["rows"]
                     elif reasons := own_reasons(self.survey, node, forced):
-                        self._compute(node, step, reasons, lease, dataset, alone)
+                        self._compute(node, step, reasons, lease, dataset, Outlook(alone=alone, restarted=restarts > 0))
                     else:
                         step.reasons = []
                 break
@@ -97,7 +98,7 @@ class Stepper:
         step.seconds = time.perf_counter() - started
 
     def _compute(
-        self, node: Document, step: Step, reasons: list[str], lease: Lease, dataset: Dataset | None, alone: bool
+        self, node: Document, step: Step, reasons: list[str], lease: Lease, dataset: Dataset | None, outlook: Outlook
     ) -> None:
         run_id = self.journal.run_id
         if not step.mode:
@@ -108,8 +109,8 @@ class Stepper:
             step.mode, step.how = choice.mode, choice.how
             attempt = Attempt(self.survey, node, lease, dataset, node["_id"] in self.adopting)
             snapshot = choice.snapshots or self.survey.snapshot
-            build = Build(attempt.recipe(self.build_shape, run_id), self.loader, snapshot, self.pool)
-            build.expect(attempt.known_pace, alone, distrust=FORCED in reasons)
+            known = outlook._replace(pace=attempt.known_pace, distrust=FORCED in reasons)
+            build = Build(attempt.recipe(self.build_shape, run_id), self.loader, snapshot, self.pool, known)
             self.journal.expect(node, 0 if choice.snapshots else build.rows)
             return attempt, build
 

@@ -7,14 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 
+from dataflow import settings
 from dataflow.catalog import writes
 from dataflow.catalog.catalog import Document
 from dataflow.code.loader import Loader
 from dataflow.engine import staleness
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
+from dataflow.engine.crew import Outlook
 from dataflow.engine.graph import accumulates
 from dataflow.engine.shapes import Shape
+from dataflow.engine.spills import spill_folder
 from dataflow.engine.step import leased
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe
@@ -62,9 +65,12 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
     with leased(survey, node) as (lease, dataset):
         assert dataset and survey.loader
         attempt = Attempt(survey, node, lease, dataset, adopt=True)
-        build = Build(attempt.recipe(build_shape, None), survey.loader, survey.snapshot, pool)
-        build.expect(attempt.known_pace, alone=True, distrust=True)
-        with writes.staged(dataset) as staging:
+        outlook = Outlook(attempt.known_pace, distrust=True)
+        build = Build(attempt.recipe(build_shape, None), survey.loader, survey.snapshot, pool, outlook)
+        with (
+            spill_folder(settings.project(), f"verify-{node['_id']}") as folder,
+            writes.staged(dataset.trial(folder)) as staging,
+        ):
             written = build.write(staging)
             same = staging.repeats(written, build.ordered, unknown=True)
             found = () if same else _compare(staging.read_back(written), dataset.snapshot(), build.ordered)

@@ -66,7 +66,7 @@ def read_documents(stream: Any) -> Iterator[Record]:
         size = int.from_bytes(header, "little") - 4
         if not 0 < size <= _LARGEST_DOCUMENT or len(body := stream.read(size)) < size:
             raise ValueError("a record has a wrong size")
-        yield carried.from_body(body)
+        yield carried.unopened(body)
 
 
 def read_manifest(archive: zipfile.ZipFile, path: Path) -> Record:

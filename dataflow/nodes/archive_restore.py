@@ -162,7 +162,7 @@ class _Restore:
         outcome = {"producer": producer and producer["_id"], "status": None, "memory": memory}
         with (
             writes.writing(self._catalog, node) as (lease, dataset),
-            writes.staged(dataset) as staging,
+            writes.staged(dataset.staging()) as staging,
             self._archive.open(f"{at}/{DOCUMENTS if is_bson else RECORDS}") as member,
         ):
             if is_bson and not staging.takes_carried:

@@ -7,6 +7,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from dataflow.errors import DataflowError
@@ -130,6 +131,10 @@ class Dataset(ABC):
     @abstractmethod
     def staging(self) -> Staging:
         """A new, empty staging dataset."""
+
+    def trial(self, folder: Path) -> Staging:
+        """A staging that is only asked whether it `repeats`, and to `read_back`. It may keep files in `folder`."""
+        return self.staging()
 
     @abstractmethod
     def append(self, batches: Batches, token: str | None = None) -> int:

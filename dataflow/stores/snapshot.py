@@ -35,7 +35,8 @@ class Snapshot(ABC):
     size: int
     shows_ids: bool
     own_ids = False  # whether `traced` gives each record an id of its own
-    splits_freely = True  # whether `split` needs no copy of the records
+    splits_freely = True  # whether `split` needs no pass over the records
+    travels = True  # false if a write meanwhile would spoil it for a worker, but not for this process
     carries = False  # whether it came from `carrying`
     reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import dataflow
-from dataflow import DataNode, FileNode, MapNode, UsageError, WhereNode
+from dataflow import DataNode, FileNode, MapNode, UsageError, WhereNode, settings
 from dataflow.catalog.catalog import current
 from dataflow.engine import caches, tidying
 from tests.support.nodes import holding
@@ -53,6 +53,21 @@ def test_verify_as_a_command(run, mongo):
     mongo.main.rated.delete_one({"n": 3})
     assert "- {'n': 3, 'rate': 0}" in run("verify", "rated", status=1).stdout
     assert [name for name in mongo.main.list_collection_names() if "staging" in name] == []
+
+
+def test_verify_stores_a_rebuild_only_to_show_how_it_differs(mongo):
+    def inserted():
+        return mongo.admin.command("serverStatus")["metrics"]["document"]["inserted"]
+
+    Path("rate").write_text("1")
+    source = holding("source", [{"n": n} for n in range(30_000)])
+    node = MapNode.create("rated", dependency_ids=[source], function=with_rate)
+    node.compute()
+    before = inserted()
+    assert node.verify()
+    assert inserted() - before < 100
+    assert_verify_sees_a_hidden_input(node)
+    assert list(settings.project().spill.glob("verify-*")) == []
 
 
 def test_verify_refuses_a_target_that_accumulates():

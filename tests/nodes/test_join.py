@@ -4,7 +4,7 @@ import pytest
 from bson import Int64
 
 from dataflow import ComputeError, DataNode, JoinNode, UsageError
-from dataflow.engine import build
+from dataflow.engine import crew
 from dataflow.engine.parts import buckets
 from dataflow.engine.workers import pace
 from dataflow.stores.mongodb import tracing
@@ -80,7 +80,7 @@ def test_carried_records_join_as_decoded_ones_do(ids, join_type, odd_name):
 def test_a_field_that_is_only_passed_on_is_never_decoded(mongo, monkeypatch, jobs):
     monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
     monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9)
-    monkeypatch.setattr(build, "processors", lambda: 4)
+    monkeypatch.setattr(crew, "processors", lambda: 4)
     mongo.main.a.insert_many([{"k": n % 2, "small": Int64(n), "pad": "x" * 1000} for n in range(2000)])
     sources = [DataNode.create("a"), holding("b", [{"k": 1, "v": 2}])]
     JoinNode.create("node", dependency_ids=sources, **KEYS).compute(jobs=jobs)

@@ -11,7 +11,7 @@ SPLIT_SECONDS = 0.6  # work that takes less than this gains nothing from workers
 QUICK_SECONDS = 0.15  # work that takes less than this may hold up other nodes
 UNKNOWN = 1e-2  # seconds a record, for code that has never been timed
 _COLD = 4  # times SPLIT_SECONDS, if the workers must start first
-_COPIED_ROWS = 40_000  # that take as long again, where splitting an input copies it
+_COPIED_ROWS = 40_000  # that take as long again, where splitting an input takes a pass over it
 _RECORD_SECONDS, _BYTE_SECONDS = 5e-6, 3e-8  # what a built-in node takes
 _DENSE_BYTES, _BULK_SHARE = 5000, 10  # past that size a record is mostly long text, whose bytes cost that share
 

@@ -38,7 +38,7 @@ def encode(batch: list[Record]) -> list[bytes]:
     return bodies
 
 
-def from_body(body: bytes) -> Record:
+def unopened(body: bytes) -> Record:
     """A carried record, of which a writer only asks whether it has an `_id`."""
     return {"_id": None, BODY: body} if body.startswith(_ID, 1) else {BODY: body}
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from pymongo.client_session import ClientSession
@@ -32,6 +33,7 @@ from dataflow.stores.mongodb.database import MongoDatabase
 from dataflow.stores.mongodb.inserts import Chunk, chunks_of, insert
 from dataflow.stores.mongodb.staging import MongoStaging
 from dataflow.stores.mongodb.tracing import TracedCollection
+from dataflow.stores.mongodb.trial import Trial
 
 TRANSACTION_BYTES = 16_000_000  # fits the smallest cache that a server can have
 TRANSACTION_DELETES = 50_000
@@ -76,6 +78,9 @@ class MongoDataset(Dataset):
 
     def staging(self) -> MongoStaging:
         return MongoStaging(self.database, self.name, self.indexes, self.schema)
+
+    def trial(self, folder: Path) -> Trial:
+        return Trial(self.database, self.name, self.indexes, self.schema, folder=folder)
 
     def append(self, batches: Batches, token: str | None = None) -> int:
         return self.upsert(batches, (), token)

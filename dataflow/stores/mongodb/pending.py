@@ -44,7 +44,7 @@ def apply_additions(db: Db, name: str, uuid: Binary | None, resuming: bool = Fal
     A writer that was paused may find a later writer's additions under the same name, and must leave those alone.
     """
     additions, deletions = pending_names(name)
-    apply, (token, keys) = transactions.merging(db, name), transactions.announced(db, name)
+    apply, token, keys = transactions.merging(db, name)
     try:
         if keys:
             apply_upserts(db, additions, name, keys, uuid, apply)
@@ -110,7 +110,7 @@ def apply_deletions(db: Db, name: str) -> None:
     deletions = pending_names(name)[1]
     if (found := describe(db, [deletions]).get(deletions)) is None:
         return
-    apply = transactions.merging(db, name)
+    apply = transactions.merging(db, name).apply
     for array in _waiting(db, deletions, found.uuid, [{"$project": {"_id": 1}}]):
         apply(partial(delete, db, name, field(records_in(array), "_id")))
     with suppress(DataChanged), _unless_gone():

@@ -27,7 +27,7 @@ from dataflow.stores.senders import Senders
 from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.staging import Staging, Written
 
-_IDS_PER_PART = 2**40
+IDS_PER_PART = 2**40
 _DIGESTED_AT_ONCE = 20  # each may take 16 MB
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _SENDERS = 2  # the server takes longer to store a chunk than we take to encode one
@@ -65,8 +65,8 @@ class MongoStaging(Staging):
         first, few = head(chunks, Chunk.weight, SMALL_BYTES)
         if few and first and not part:
             held = Chunk([body for chunk in first for body in chunk.bodies], first[0].made_ids)
-            return _digested([held])._replace(notes=held)
-        return self.write_chunks(chain(first, chunks), part * _IDS_PER_PART)
+            return digested([held])._replace(notes=held)
+        return self.write_chunks(chain(first, chunks), part * IDS_PER_PART)
 
     def write_chunks(self, chunks: Iterable[Chunk], first_id: int) -> Written:
         made: Collection | None = None
@@ -85,7 +85,7 @@ class MongoStaging(Staging):
                 for each in sending:
                     each.result()
 
-        return _digested(sent())._replace(identity=made.identity if made else None)
+        return digested(sent())._replace(identity=made.identity if made else None)
 
     def snapshot(self, written: Sequence[Written]) -> Snapshot:
         self._materialize(written)
@@ -96,7 +96,7 @@ class MongoStaging(Staging):
         if old is None or old.rows != sum(part.rows for part in written):
             return False
         bodies = chain.from_iterable(old.bodies())
-        held = [_digested(_chunks(islice(bodies, part.rows))) for part in written]
+        held = [digested(_chunks(islice(bodies, part.rows))) for part in written]
         if next(bodies, None) or [part.rows for part in held] != [part.rows for part in written]:
             return False
         if ordered:
@@ -125,7 +125,7 @@ class MongoStaging(Staging):
         return f"{self.identity}/{mark}"
 
     def first_id(self, part: int) -> int | None:
-        return part * _IDS_PER_PART if self.database.replicated else None
+        return part * IDS_PER_PART if self.database.replicated else None
 
     def swapped_in(self) -> Snapshot | None:
         return self._swapped_in
@@ -188,7 +188,7 @@ def _chunks(bodies: Iterator[bytes]) -> Iterator[Chunk]:
         yield Chunk(some, made_ids=False)
 
 
-def _digested(chunks: Iterable[Chunk]) -> Written:
+def digested(chunks: Iterable[Chunk]) -> Written:
     rows, unordered, ordered = 0, 0, xxhash.xxh3_128()
     for chunk in chunks:
         rows += len(chunk.bodies)

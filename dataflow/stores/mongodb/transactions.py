@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bson import Timestamp
 from pymongo import WriteConcern
@@ -32,6 +32,12 @@ Applier = Callable[[Callable[[ClientSession | None], Any]], Any]
 FENCES = f"{RESERVED_PREFIX}fences"
 _REMEMBERED = 1000  # takeovers, through which a paused writer stays fenced off
 _DURABLE = WriteConcern("majority", j=True)
+
+
+class Merging(NamedTuple):
+    apply: Applier  # applies one batch, unless another writer has started on the same write since
+    token: str | None  # and `keys`: as they were announced
+    keys: list[str]
 
 
 def transact(db: Db, name: str, token: str | None, work: Callable[[ClientSession], T]) -> tuple[T, Timestamp]:
@@ -62,19 +68,14 @@ def announce(db: Db, name: str, token: str | None, keys: Sequence[str]) -> None:
     _unless_revoked(db, name, token, {"waiting": token, "keys": list(keys)})
 
 
-def announced(db: Db, name: str) -> tuple[str | None, list[str]]:
-    fence = db[FENCES].find_one({"_id": name}) or {}
-    return fence.get("waiting"), fence.get("keys", [])
-
-
 def unfenced(batch: Callable[[ClientSession | None], T]) -> T:
     return batch(None)
 
 
-def merging(db: Db, name: str) -> Applier:
-    """Starts to apply a pending write. What it returns applies one batch, unless another has started on it since."""
+def merging(db: Db, name: str) -> Merging:
+    """Starts to apply a pending write."""
     mine = {"merger": token_hex(8)}
-    db[FENCES].update_one({"_id": name}, {"$inc": {"merges": 1}, "$set": mine}, upsert=True)
+    fence = db[FENCES].find_one_and_update({"_id": name}, {"$inc": {"merges": 1}, "$set": mine}, upsert=True) or {}
 
     def apply(batch: Callable[[ClientSession | None], T]) -> T:
         def fenced(session: ClientSession) -> T:
@@ -84,7 +85,8 @@ def merging(db: Db, name: str) -> Applier:
 
         return transact(db, name, None, fenced)[0]
 
-    return apply if isinstance(db.client, Client) and db.client.replicated else unfenced
+    replicated = isinstance(db.client, Client) and db.client.replicated
+    return Merging(apply if replicated else unfenced, fence.get("waiting"), fence.get("keys", []))
 
 
 def merges(db: Db, name: str) -> int:

@@ -24,6 +24,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 class Session(Dialect):
     longest_line = 2**30 - 1024  # in bytes
+    shares_snapshots = True  # or else joining one means reading the table, to see that it is the same
 
     def __init__(self, connection: Connection, database: str) -> None:
         self.connection, self.database = connection, database

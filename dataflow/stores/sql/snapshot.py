@@ -39,14 +39,27 @@ class SqlSnapshot(Snapshot):
         table = database.describe(name)
         return cls(table, Pin(database, name, table) if table else None)
 
-    @cached_property
+    @property
     def rows(self) -> int:  # type: ignore[override]
-        return self.count([])
+        return self._extent[0] // self.parts
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self._extent[1] // self.parts
 
     @cached_property
-    def size(self) -> int:  # type: ignore[override]
-        sample = next(replace(self, parts=1, part=0).read(Query(limit=_SAMPLE_RECORDS)), [])
-        return len(repr(sample)) * self.rows // max(1, len(sample))
+    def _extent(self) -> tuple[int, int]:
+        """The whole table's rows and size."""
+        rows, sample = self.count([]), next(self.read(Query(limit=_SAMPLE_RECORDS)), [])
+        return rows, len(repr(sample)) * rows // max(1, len(sample))
+
+    @property
+    def travels(self) -> bool:  # type: ignore[override]
+        return self.pin is None or self.pin.database.session_type.shares_snapshots
+
+    @property
+    def splits_freely(self) -> bool:  # type: ignore[override]
+        return self.travels
 
     @property
     def shows_ids(self) -> bool:  # type: ignore[override]
@@ -99,7 +112,10 @@ class SqlSnapshot(Snapshot):
         if not key or any(column.kind.name == "json" for column in key):
             return [self]
         self.pin.shared()
-        return [replace(self, part=part, parts=parts) for part in range(parts)]
+        shares = [replace(self, part=part, parts=parts) for part in range(parts)]
+        for share in shares:
+            share._extent = self._extent  # or each would join the snapshot once more to find it
+        return list(shares)
 
     def _share(self, session: Session, table: Table, test: str) -> range:
         """This part's places among the rows that pass the test."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import xxhash
@@ -25,6 +24,7 @@ from dataflow.stores.sql.dataset import SqlDataset
 from dataflow.stores.sql.in_place import replace_rows
 from dataflow.stores.sql.kinds import NULL, Layout, declared_layout, merged
 from dataflow.stores.sql.lines import MIXED_IDS, checked, lines_of
+from dataflow.stores.sql.loading import Loader
 from dataflow.stores.sql.session import Session
 from dataflow.stores.sql.snapshot import SqlSnapshot
 from dataflow.stores.sql.tables import ID, Table
@@ -59,7 +59,7 @@ class SqlStaging(Staging):
             session.filling(self.dataset.key),
             Senders(1, "dataflow-write") as sender,
         ):
-            sending: Future[None] | None = None
+            loader = Loader(session, sender)
             for batch in checked(batches, self.dataset.schema):
                 layout = merged([layout, batch.layout])
                 name, lines = self._table_for(session, layout), lines_of(session, batch, layout)
@@ -71,15 +71,12 @@ class SqlStaging(Staging):
                 if ID not in layout:
                     gap = session.separator * bool(layout)
                     lines = [f"{n}{gap}{line}" for n, line in enumerate(lines, 1 + part * _IDS_PER_PART + rows)]
-                if sending:
-                    sending.result()
                 if name not in tables:
+                    loader.flush()
                     self._create(session, name, layout)
                 tables[name], rows = layout, rows + len(lines)
-                names = [ID] * (ID not in layout) + list(layout)
-                sending = sender.submit(session.load, session.path(name), names, lines)
-            if sending:
-                sending.result()
+                loader.add(session.path(name), [ID] * (ID not in layout) + list(layout), lines)
+            loader.flush()
         return Written(rows, unordered, ordered.intdigest(), self.token if rows else None, tables)
 
     def copy(self, source: Snapshot, query: Query) -> Written | None:

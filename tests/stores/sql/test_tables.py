@@ -265,6 +265,26 @@ def test_a_paused_writer_is_put_out_and_cannot_commit(store, monkeypatch):
     assert node.all() == [{"n": 1}]
 
 
+def test_a_table_that_is_written_all_the_time_can_be_mapped(store, sql):
+    DataNode.create("things", **store).add({"n": n, "turn": 0} for n in range(300))
+    node = MapNode.create("copy", dependency_ids=["things"], function=lambda record: record)
+    done = threading.Event()
+
+    def write():
+        while not done.wait(0.02):
+            sql("UPDATE things SET turn = turn + 1")
+
+    (writer := threading.Thread(target=write)).start()
+    try:
+        node.compute()
+    finally:
+        done.set()
+        writer.join()
+    records = node.all()
+    assert sorted(record["n"] for record in records) == list(range(300))
+    assert len({record["turn"] for record in records}) == 1
+
+
 def test_a_slow_reader_keeps_its_version_and_lets_a_publish_through(store, monkeypatch):
     monkeypatch.setattr(read_ahead, "PATIENCE_SECONDS", 0.1)
     node = DataNode.create("things", **store)

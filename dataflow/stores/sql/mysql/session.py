@@ -26,6 +26,8 @@ _SPARE = f"{RESERVED_PREFIX}spare"
 
 
 class MysqlSession(MysqlDialect, Session):
+    shares_snapshots = False
+
     @property
     def longest_line(self) -> int:  # type: ignore[override]
         return self.raw.longest_statement - 100_000

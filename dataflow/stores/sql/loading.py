@@ -1,0 +1,45 @@
+"""Sends lines to tables in large loads, while the caller makes the next ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from dataflow.stores.senders import Senders
+from dataflow.stores.sql.session import Session
+
+_FULL_CHARACTERS = 3_000_000  # a load waits several times for its turn in the interpreter, whatever its size
+
+
+class Loader:
+    """The session is the sender's from `add` until `flush` returns."""
+
+    def __init__(self, session: Session, sender: Senders) -> None:
+        self._session, self._sender = session, sender
+        self._into: tuple[str, Sequence[str]] = "", ()
+        self._lines: list[str] = []
+        self._size = 0
+        self._sending: Future[None] | None = None
+
+    def add(self, path: str, names: Sequence[str], lines: list[str]) -> None:
+        if self._into != (path, names):
+            self._send()
+        self._into = path, names
+        self._lines += lines
+        self._size += sum(map(len, lines))
+        if self._size >= _FULL_CHARACTERS:
+            self._send()
+
+    def flush(self) -> None:
+        self._send()
+        self._wait()
+
+    def _send(self) -> None:
+        if self._lines:
+            self._wait()
+            self._sending = self._sender.submit(self._session.load, *self._into, self._lines)
+            self._lines, self._size = [], 0
+
+    def _wait(self) -> None:
+        if self._sending:
+            self._sending.result()
