@@ -104,6 +104,6 @@ def _print_as_json(records: Iterable[Record]) -> None:
 
 
 def _print_as_csv(batches: Iterable[list[Record]]) -> None:
-    from dataflow.stores.formats.csv_writer import write_csv
+    from dataflow.stores.formats.csv.writer import write_csv
 
     write_csv(sys.stdout, lambda: batches)

@@ -129,10 +129,10 @@ def _files(node: Any, spare: Path) -> list[str]:
 
 
 def _records(path: Path, target: Any) -> Batches:
-    from dataflow.stores.formats import csv_options
+    from dataflow.stores.files.dataset import READING
     from dataflow.stores.formats.files import read_records
 
-    reading = {name: target._document.get(name) for name in ("format", *csv_options.NAMES)}
+    reading = {name: target._document.get(name) for name in READING}
     return cut(read_records(path, target.schema, **reading))
 
 

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,12 +10,10 @@ from dataflow.engine.shapes import Need, PerKey, Shape
 from dataflow.nodes.compute import ComputeNode
 from dataflow.nodes.fields import Paths, PathsField, listed
 from dataflow.records.paths import get, keys_at
-from dataflow.records.values import Record, rank
+from dataflow.records.values import OWN_RANK, Record, rank
 
 if TYPE_CHECKING:
     from dataflow.nodes import creating
-
-_OWN_ORDER = frozenset({datetime, int, str})  # two values of one of these types compare as their ranks do
 
 
 class NewestNode(ComputeNode):
@@ -40,7 +37,7 @@ def _newer_by(path: str) -> Callable[[Record, Record], Record]:
 
     def newer(earlier: Record, later: Record) -> Record:
         old, new = read(earlier, path), read(later, path)
-        if type(old) is type(new) and type(new) in _OWN_ORDER:
+        if type(old) is type(new) and type(new) in OWN_RANK:
             return earlier if old > new else later
         return earlier if rank(old) > rank(new) else later
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from dataflow.errors import DataError, UsageError, did_you_mean
 from dataflow.records.values import as_utc, family
-from dataflow.stores.formats.csv_dates import read_time
+from dataflow.stores.formats.csv.dates import read_time
 
 _EPOCH_SECONDS = "%s"
 _SAMPLE = datetime(2001, 2, 3, 16, 5, 6, tzinfo=UTC)

@@ -10,7 +10,7 @@ from typing import Any
 
 from dataflow.errors import DataError, UsageError
 from dataflow.records.limits import MAX_DEPTH
-from dataflow.records.values import Record, keys_of, rank, show
+from dataflow.records.values import OWN_RANK, Record, keys_of, rank, show
 
 Steps = tuple[str | int, ...]
 
@@ -85,7 +85,7 @@ def _ranks(values: list[Any]) -> list[Any]:
     kinds = set(map(type, values))
     if kinds == {float} and not any(map(isnan, values)):
         return values
-    if kinds in ({int}, {str}) or (kinds == {datetime} and {value.tzinfo for value in values} == {UTC}):
+    if len(kinds) == 1 and kinds <= OWN_RANK and (kinds != {datetime} or {value.tzinfo for value in values} == {UTC}):
         return values
     return list(map(rank, values))
 

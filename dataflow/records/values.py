@@ -35,6 +35,7 @@ TYPE_NAMES: dict[type, str] = {
 }
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NUMBERS = frozenset({"integer", "float", "decimal"})
+OWN_RANK = frozenset({int, str, datetime})  # values of one of these types sort as they are, if times are in UTC
 _ORDER = ["null", "number", "string", "dict", "list", "binary", "uuid", "objectid", "boolean", "datetime"]
 _OWN_KEY = frozenset({int, str, type(None)})
 _AS_THEY_ARE = _OWN_KEY | {float, bool}

@@ -18,7 +18,7 @@ from dataflow.errors import DataflowError, UsageError
 from dataflow.nodes.sql import query_batches
 from dataflow.records.batches import Batches, rare_collection
 from dataflow.records.values import Record
-from dataflow.stores.formats.csv_writer import write_csv
+from dataflow.stores.formats.csv.writer import write_csv
 from dataflow.stores.mongodb.client import driver_errors
 from dataflow.stores.spool import spooled
 from dataflow.web.sample import refuse_code

@@ -10,8 +10,8 @@ import pytest
 import dataflow
 from dataflow import DataError, DataNode
 from dataflow.records.limits import MAX_VALUES
-from dataflow.stores.formats.csv_options import Options
-from dataflow.stores.formats.csv_table import Table
+from dataflow.stores.formats.csv.options import Options
+from dataflow.stores.formats.csv.table import Table
 from dataflow.stores.formats.files import read_records
 from dataflow.stores.formats.packing import Source
 from dataflow.stores.formats.text import MAX_RECORD_CHARACTERS

@@ -15,20 +15,20 @@ from dataflow.stores.files.history import TracedFiles
 from dataflow.stores.files.matches import identity_of, matches
 from dataflow.stores.files.snapshot import FileSnapshot
 from dataflow.stores.files.staging import FileStaging, drop_stagings
-from dataflow.stores.formats import csv_options
+from dataflow.stores.formats.csv.options import NAMES
 
-_READING = ["format", *csv_options.NAMES]
+READING = ["format", *NAMES]  # the options that say how a file is read
 
 
 def name_for(options: Mapping[str, Any]) -> str:
     """A dataset's name: its path, then a mark of how it is read, since that changes the records as an edit does."""
-    reading = [(name, options[name]) for name in (*_READING, "path_key", "schema") if options.get(name)]
+    reading = [(name, options[name]) for name in (*READING, "path_key", "schema") if options.get(name)]
     return f"{options['path']}#{xxhash.xxh3_64_hexdigest(ascii(reading).encode())}"
 
 
 class Files(Database):
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> FileDataset:
-        reading = {option: options.get(option) for option in _READING}
+        reading = {option: options.get(option) for option in READING}
         return FileDataset(self, name, (), options["schema"] or {}, options["path"], options["path_key"], reading)
 
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:

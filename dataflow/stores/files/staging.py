@@ -54,8 +54,9 @@ class FileStaging(Staging):
         return self._spool(checked(), pack_for_arrow if self._is_parquet else pack, part)
 
     def copy(self, source: Snapshot, query: Query) -> Written | None:
-        batches = source.picked(query) if self._is_parquet and isinstance(source, FileSnapshot) else None
-        return self._spool(batches, pack_arrow, 0) if batches and not self._schema else None
+        as_it_is = self._is_parquet and not self._schema
+        batches = source.picked(query) if as_it_is and isinstance(source, FileSnapshot) else None
+        return self._spool(batches, pack_arrow, 0) if batches else None
 
     def _spool(self, batches: Batches, packed: Callable[[Any], bytes], part: int) -> Written:
         with self._unless_taken_over():

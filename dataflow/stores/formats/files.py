@@ -12,18 +12,10 @@ from typing import IO, Any, NamedTuple
 from dataflow.errors import DataError, DataflowError, UsageError, did_you_mean
 from dataflow.records.values import Record
 from dataflow.stores import extensions
-from dataflow.stores.formats import (
-    csv_options,
-    csv_reader,
-    csv_writer,
-    json_files,
-    lines,
-    ltsv,
-    parquet,
-    parquet_writer,
-    rails,
-    text,
-)
+from dataflow.stores.formats import json_files, lines, ltsv, parquet, parquet_writer, rails, text
+from dataflow.stores.formats.csv import options as csv_options
+from dataflow.stores.formats.csv import reader as csv_reader
+from dataflow.stores.formats.csv import writer as csv_writer
 from dataflow.stores.formats.packing import Batches, Source, Span, publish, unpacked_name
 
 _ENTRY_POINTS = "dataflow.formats"

@@ -187,9 +187,9 @@ class MongoSnapshot(Snapshot):
             command["collectionUUID"] = self.collection.uuid
         if self.collection.collated and self.collection.uuid:
             command["collation"] = {"locale": "simple"}
-        chunks = self._chunks(command)
+        chunks, most = self._chunks(command), command.get("limit", self.rows)
         try:
-            yield from read_ahead(chunks) if self.rows > self._batch_size or not self.rows else chunks
+            yield from chunks if 0 < most <= self._batch_size else read_ahead(chunks)
         except OperationFailure as error:
             if error.code in GONE:
                 raise DataChanged(_CHANGED) from None

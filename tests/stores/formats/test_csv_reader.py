@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dataflow.errors import DataError, UsageError
-from dataflow.stores.formats import csv_columns, csv_table, text
+from dataflow.stores.formats import text
+from dataflow.stores.formats.csv import columns as csv_columns
+from dataflow.stores.formats.csv import table as csv_table
 from dataflow.stores.formats.files import read_records
 
 CLEAN = [{"id": 1, "name": "Ann, Jr", "price": 1.5}, {"id": 2, "name": None, "price": 20.25}]

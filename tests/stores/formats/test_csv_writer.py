@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dataflow.errors import DataError
 from dataflow.records.values import type_name
-from dataflow.stores.formats.csv_writer import write_csv
+from dataflow.stores.formats.csv.writer import write_csv
 
 repeatable = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 awkward = st.text("ab1 ,;|\t\r\n\"'=+-@é\ufeff", min_size=1, max_size=6).filter(str.strip)

@@ -9,9 +9,9 @@ from typing import Any
 
 from dataflow.errors import DataError
 from dataflow.records.values import Record
-from dataflow.stores.formats.csv_columns import Column
-from dataflow.stores.formats.csv_options import Options
-from dataflow.stores.formats.csv_table import Table
+from dataflow.stores.formats.csv.columns import Column
+from dataflow.stores.formats.csv.options import Options
+from dataflow.stores.formats.csv.table import Table
 from dataflow.stores.formats.packing import Source
 
 log = logging.getLogger("dataflow")

@@ -20,7 +20,7 @@ from dataflow.records.paths import field
 from dataflow.records.schema import field_names
 from dataflow.records.values import from_numpy, show
 from dataflow.stores.formats import text
-from dataflow.stores.formats.formulas import guard, needs_guard
+from dataflow.stores.formats.csv.formulas import guard, needs_guard
 from dataflow.stores.formats.packing import Batches
 from dataflow.stores.spool import spooled
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from dataflow.stores.formats.csv_cells import Cells, matching, without
+from dataflow.stores.formats.csv.cells import Cells, matching, without
 
 _SPECIAL = r"NaN|nan|NAN|-?(?:inf|Inf|INF|Infinity)"
 _SPACES = "\u00a0\u202f\u2009'’"

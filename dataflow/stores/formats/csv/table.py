@@ -16,11 +16,11 @@ from dataflow.records.batches import head
 from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import show
 from dataflow.stores.formats import text
-from dataflow.stores.formats.csv_cells import Cells, from_regular_lines, from_rows
-from dataflow.stores.formats.csv_layout import SEPARATORS, Row, find_header, find_separator, first_rows, looks_like_data
-from dataflow.stores.formats.csv_options import Options
-from dataflow.stores.formats.csv_writer import NO_COLUMNS
-from dataflow.stores.formats.formulas import unguard
+from dataflow.stores.formats.csv.cells import Cells, from_regular_lines, from_rows
+from dataflow.stores.formats.csv.formulas import unguard
+from dataflow.stores.formats.csv.layout import SEPARATORS, Row, find_header, find_separator, first_rows, looks_like_data
+from dataflow.stores.formats.csv.options import Options
+from dataflow.stores.formats.csv.writer import NO_COLUMNS
 from dataflow.stores.formats.packing import Source
 
 _PIECE = 2**16  # characters, about, where lines are short

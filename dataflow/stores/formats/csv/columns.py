@@ -14,11 +14,11 @@ from bson.errors import InvalidId
 from dataflow.errors import DataError
 from dataflow.records.extended_json import from_json
 from dataflow.records.values import NUMBERS, show
-from dataflow.stores.formats.csv_cells import Cells, as_numbers
-from dataflow.stores.formats.csv_dates import Dates, depends_on_order, has_short_year
-from dataflow.stores.formats.csv_numbers import Numbers
-from dataflow.stores.formats.csv_options import Options
-from dataflow.stores.formats.formulas import unguard
+from dataflow.stores.formats.csv.cells import Cells, as_numbers
+from dataflow.stores.formats.csv.dates import Dates, depends_on_order, has_short_year
+from dataflow.stores.formats.csv.formulas import unguard
+from dataflow.stores.formats.csv.numbers import Numbers
+from dataflow.stores.formats.csv.options import Options
 
 # Missing only in a column with a declared type. Elsewhere NA may well be Namibia.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "-"})

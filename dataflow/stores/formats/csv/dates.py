@@ -8,7 +8,7 @@ from datetime import date, datetime
 from functools import lru_cache
 
 from dataflow.records.values import as_utc
-from dataflow.stores.formats.csv_cells import Cells, without
+from dataflow.stores.formats.csv.cells import Cells, without
 
 # Not from `calendar`, whose names follow the locale.
 _MONTH_NAMES = "january february march april may june july august september october november december"
