@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from dataflow.stores.senders import Senders
 from dataflow.stores.sql.session import Session
 
-_FULL_CHARACTERS = 3_000_000  # a load waits several times for its turn in the interpreter, whatever its size
+_FULL_CHARACTERS = 3_000_000  # each load costs some round trips and a commit
+_TURN_SECONDS = 0.0002
 
 
 class Loader:
@@ -37,9 +39,22 @@ class Loader:
     def _send(self) -> None:
         if self._lines:
             self._wait()
+            restore = _quicken_turns()
             self._sending = self._sender.submit(self._session.load, *self._into, self._lines)
+            self._sending.add_done_callback(lambda _: restore())
             self._lines, self._size = [], 0
 
     def _wait(self) -> None:
         if self._sending:
             self._sending.result()
+
+
+def _quicken_turns() -> Callable[[], None]:
+    """The driver feeds its socket from Python, and after each wait would sit out 5 ms of the caller's turn.
+
+    Gives what undoes it.
+    """
+    if (before := sys.getswitchinterval()) < 2 * _TURN_SECONDS:  # another loader will undo it
+        return lambda: None
+    sys.setswitchinterval(_TURN_SECONDS)
+    return lambda: sys.setswitchinterval(before)

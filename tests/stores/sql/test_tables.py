@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 import threading
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -14,6 +15,7 @@ from dataflow.catalog.catalog import current
 from dataflow.catalog.datasets import open_dataset
 from dataflow.errors import ComputeError, DataChanged, DataError, ServerError, UsageError
 from dataflow.stores import read_ahead, sorting
+from dataflow.stores.sql import loading
 from dataflow.stores.sql.changes import Changes
 from tests.support.processes import python
 from tests.support.sql_servers import execute
@@ -43,6 +45,15 @@ def test_columns_have_real_types(store, sql):
     assert types["price"] in ("numeric", "decimal")
     assert types["tags"] == ("longtext" if "MariaDB" in sql("SELECT version()")[0][0] else "json")
     assert sql("SELECT n, x, price, day FROM typed") == [tuple(record.values())[:4]]
+
+
+def test_several_loads_keep_their_order_and_leave_the_interpreter_as_it_was(store, monkeypatch):
+    monkeypatch.setattr(loading, "_FULL_CHARACTERS", 2000)
+    before, node = sys.getswitchinterval(), DataNode.create("things", **store)
+    records = [{"n": n} for n in range(6000)] + [{"n": n, "late": "x"} for n in range(9000)]
+    node.add(records)
+    assert node.all() == [{"late": None, **record} for record in records]
+    assert sys.getswitchinterval() == before
 
 
 def test_no_staging_is_left_behind(store, sql):
