@@ -1,5 +1,7 @@
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -200,3 +202,26 @@ def test_a_step_is_ready_once_all_its_parents_succeed_and_blocked_once_one_fails
     assert sorted(schedule.fail("a")) == ["c", "d"]
     schedule.succeed("b")
     assert list(schedule.ready) == ["a", "b", "e"]
+
+
+def test_a_thread_can_start_a_worker_while_another_is_still_importing_joblib():
+    program = """
+import os, sys, threading, time
+from dataflow.engine.workers.pool import Pool
+
+def late():
+    while not hasattr(sys.modules.get("joblib.externals.loky"), "ProcessPoolExecutor"):
+        time.sleep(0.0002)
+    pids.extend(Pool(1, idle=[]).map(os.getpid, [()], None))
+
+pids, thread = [], threading.Thread(target=late)
+sys.setswitchinterval(1e-5)
+thread.start()
+try:
+    pids.extend(Pool(1, idle=[]).map(os.getpid, [()], None))
+finally:
+    thread.join(30)
+    print(len(set(pids)), flush=True)
+    os._exit(0)
+"""
+    assert subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, timeout=60).stdout == b"2\n"

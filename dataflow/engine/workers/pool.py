@@ -135,6 +135,7 @@ class _Call:
 def _submit(call: Sequence[Any], idle: list[Any]) -> tuple[Any, Any]:
     from multiprocessing.util import Finalize
 
+    import joblib  # noqa: F401 (this waits for another thread that is importing it; a submodule would not)
     from joblib.externals.loky import ProcessPoolExecutor
 
     while True:
