@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +13,7 @@ def parser(words: Sequence[str] | None = None) -> ArgumentParser:
     """If the `words` of the call start with `compute`, which cron runs, it saves the time to know the others."""
     top = ArgumentParser(prog="dataflow", description="Keeps derived data up to date.", allow_abbrev=False)
     _add_common(top)
+    top.add_argument("--version", action=_Version, nargs=0, help="print the version")
     top.set_defaults(folder=None, quiet=False, verbose=False, log_format="text")
     commands = top.add_subparsers(metavar="COMMAND", required=True)
 
@@ -127,6 +128,16 @@ def parser(words: Sequence[str] | None = None) -> ArgumentParser:
     command("console", system.console, "")
     command("server", system.server, "status")("action", choices=["start", "stop", "status", "url"])
     return top
+
+
+class _Version(Action):
+    """argparse's own would need the version looked up on every call."""
+
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print("dataflow", version("dataflow-graph"))
+        parser.exit()
 
 
 def _add_common(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -132,3 +133,7 @@ def test_every_command_is_documented(request):
     commands = re.findall(r"^    (\w+)", parser().format_help(), re.MULTILINE)
     assert len(commands) >= 14
     assert [name for name in commands if f"`{name}" not in page] == []
+
+
+def test_the_version_is_that_of_the_installed_package(run):
+    assert run("--version").stdout == f"dataflow {version('dataflow-graph')}\n"
