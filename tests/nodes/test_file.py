@@ -242,3 +242,20 @@ def test_a_target_with_no_records_reads_back(name):
     copied.compute()
     assert copied.all() == []
     assert DataNode.create("imported").import_file(name) == 0
+
+
+@pytest.mark.parametrize("name", ["0.csv", "9.csv", "9.tsv"])
+def test_a_new_file_that_spells_a_column_in_another_case_is_refused(name):
+    Path("in").mkdir()
+    for number in (1, 2, 3):
+        Path(f"in/{number}.csv").write_text(f"id,name\n{number},Ann\n")
+    node = copy(FileNode.create("source", path="in/*"))
+    node.compute()
+    Path("in", name).write_text("ID;name\n4;Bo\n")
+    for force in (False, True):
+        with pytest.raises(ComputeError, match=r'has the column "(ID|id)" where \d.\w+ has "(id|ID)"') as raised:
+            node.compute(force=force)
+        assert name in str(raised.value)
+    Path("in", name).write_text("id;town\n4;Rome\n")
+    node.compute()
+    assert sorted(record["id"] for record in node) == [1, 2, 3, 4]

@@ -18,6 +18,7 @@ from dataflow.records.query import Query
 from dataflow.records.schema import check_records
 from dataflow.records.values import Record
 from dataflow.stores.evaluated import EvaluatedSnapshot
+from dataflow.stores.files.headers import header, refuse_respelt
 from dataflow.stores.files.matches import identity_of
 from dataflow.stores.formats import parquet
 from dataflow.stores.formats.files import cutter, estimate, is_parquet, naming, read_source
@@ -79,14 +80,18 @@ class FileSnapshot(EvaluatedSnapshot):
     schema: Mapping[str, str]
     path_key: str | None
     options: Mapping[str, Any]  # of `read_records`
+    headers: Mapping[Path, list[str]]  # of the first two of all the files, if there are several
 
     @classmethod
-    def take(cls, paths: Mapping[str, Path], *reading: Any) -> FileSnapshot:
+    def take(
+        cls, paths: Mapping[str, Path], schema: Mapping[str, str], path_key: str | None, options: Mapping[str, Any]
+    ) -> FileSnapshot:
         files = [File(name, path, Stamp.of(path)) for name, path in paths.items()]
         # A write within the same tick as the last would leave the stamp as it is.
         age = time.time() - max((file.stamp.changed for file in files), default=0) / 1e9
         time.sleep(min(_TICK_SECONDS, max(0, _TICK_SECONDS - age)))
-        return cls(files, *reading)
+        models = files[:2] if len(files) > 1 else []
+        return cls(files, schema, path_key, options, {file.path: header(file.path, options) for file in models})
 
     @property
     def rows(self) -> int:  # type: ignore[override]
@@ -108,8 +113,10 @@ class FileSnapshot(EvaluatedSnapshot):
         for file in self.files:
             with file.unchanged():
                 records = read_source(Source(file.path, file.span), self.schema, fields, **self.options)
-                for batch in cut(records, WARM):
+                for number, batch in enumerate(cut(records, WARM)):
                     file.confirm_unchanged()
+                    for model, names in () if number else self.headers.items():
+                        refuse_respelt(file.path, batch[0], model, names)
                     check_records(batch, self.schema)
                     yield _tagged(batch, self.path_key, file) if self.path_key else batch
 

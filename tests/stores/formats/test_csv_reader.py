@@ -267,3 +267,17 @@ def test_csv_spectrum_reads_as_it_expects(public_data):
         expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         expected = [{name: cell or None for name, cell in row.items()} for row in expected]
         assert list(read_records(path, types="string")) == expected, path.name
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<html><body>503 Service Unavailable</body></html>\n",
+        '\n<!DOCTYPE html>\n<html lang="en">\n<p>Sign in</p>\n',
+        '<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>',
+    ],
+)
+def test_the_page_of_a_failed_download_is_refused(load, page):
+    with pytest.raises(DataError, match="holds a web page"):
+        load(page)
+    assert load("<html>\nx\n", header_line=1) == [{"<html>": "x"}]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any
 
 from dataflow.errors import DataError
+from dataflow.records.batches import records_from
 from dataflow.records.values import Record
 from dataflow.stores.formats.csv.columns import Column
 from dataflow.stores.formats.csv.options import Options
@@ -21,27 +21,24 @@ def read(usual_separator: str, source: Source, **given: Any) -> Iterator[Record]
     """The file's records. Every fault in its content is raised before the first of them."""
     options = Options(**given)
     table = Table(source, usual_separator, options)
+    for warning in table.warnings:
+        log.warning("%s: %s", source.path, warning)
     if not table.names:
         return
     columns = _settled_columns(table, options)
-    for warning in filter(None, (column.warning for column in columns)):
+    for warning in [column.warning for column in columns if column.warning]:
         log.warning("%s: %s", source.path, warning)
     if table.short_rows:
         log.warning("%s: %d row(s) have fewer cells than the header. The rest are None.", source.path, table.short_rows)
     # A separator at the end of each line makes a column with neither a name nor a value.
     kept = {at: column for at, column in enumerate(columns) if not (column.empty and column.name in table.unnamed)}
-    blank = dict.fromkeys(column.name for column in kept.values())
+    names = [column.name for column in kept.values()]
     for lines, cells in table.batches():
         try:
             values = [column.convert(cells[at]) for at, column in kept.items()]
         except (ValueError, KeyError, ArithmeticError) as error:
             raise DataError(f"it changed during the read, after line {lines[0]}. Import it again.") from error
-        # Filling copies a column at a time is twice as quick as making a dict of each row.
-        records = list(map(dict.copy, repeat(blank, len(lines) if blank else 0)))
-        for name, some in zip(blank, values, strict=True):
-            for record, value in zip(records, some, strict=True):
-                record[name] = value
-        yield from records
+        yield from records_from(names, values, len(lines) if names else 0)
 
 
 def _settled_columns(table: Table, options: Options) -> list[Column]:

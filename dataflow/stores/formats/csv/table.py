@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import logging
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -29,8 +28,7 @@ _BATCH_PIECES = 8
 _BATCH_CELLS = 2**17
 _every_line = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++").findall
 _sep_line = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]*', re.IGNORECASE).fullmatch
-
-log = logging.getLogger("dataflow")
+_web_page = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>]|error>)", re.IGNORECASE).match
 
 
 class Table:
@@ -44,9 +42,12 @@ class Table:
         self._separators = options.separator or SEPARATORS
         self._skipped = (options.header_line or 1) - 1
         self.short_rows = 0
+        self.warnings: list[str] = []
         with closing(self._pieces()) as pieces:
             lines = _lines(pieces, _SAMPLE_PIECES)
             more = any(pieces)
+        if not options.header_line and _web_page("".join(lines[:10])):
+            raise DataError("it holds a web page, as a failed download does. Fetch it again.")
         separator = options.separator
         if lines and (stated := _sep_line(lines[0])):
             separator, lines, self._skipped = separator or stated[1], lines[1:], self._skipped + 1
@@ -58,9 +59,9 @@ class Table:
             raise DataError("it is empty, with not even a header. Fetch it again, or give it its header line.")
         header = (rows[0] if options.header_line else find_header(rows)) if rows else Row(self._skipped + 1, [])
         if rows and header is not rows[0]:
-            log.warning("%s: the header is on line %d, and the lines above it were skipped.", source.path, header.line)
+            self.warnings.append(f"the header is on line {header.line}, and the lines above it were skipped.")
         if looks_like_data(header) and not options.header_line:
-            log.warning("%s: line %d looks like data, but was taken as the header.", source.path, header.line)
+            self.warnings.append(f"line {header.line} looks like data, but was taken as the header.")
         self._skipped = header.line - 1
         cells, self._padded = self._header() if rows else ([], False)
         if options.header_line and not cells:
