@@ -16,6 +16,7 @@ import sqlalchemy.dialects.postgresql.psycopg  # noqa: F401
 
 import dataflow
 from dataflow.cli.main import main
+from dataflow.engine import step
 from dataflow.engine.build import Build
 from tests.faults import model
 from tests.support.processes import is_alive
@@ -71,8 +72,7 @@ def command(arguments, constants, in_workers=False):
         for module in holders:
             setattr(module, name, value)
     if in_workers:
-        expect = Build.expect
-        Build.expect = lambda build, pace, alone, distrust: expect(build, 1, False, distrust)
+        step.Build = lambda *given: Build(*given[:-1], given[-1]._replace(pace=1, alone=False))
     sys.exit(main(arguments))
 
 
