@@ -140,7 +140,7 @@ def _load(
             first = next(batches := tally.count(columns))
             names = sink(first.schema, chain([first], batches))
         elif (names := copies.load(source.snapshot, reading, sink, tally)) is None:
-            names = reading.run(read, sink)
+            names = reading.run(read, lambda schema, batches: sink(schema, tables.enlarged(batches)))
     except DataError as error:
         raise DataError(f'in "{table}", {error}') from None
     for name in {name.lower(): name for name in sampled if name}.values() if thorough else ():
@@ -166,7 +166,7 @@ def _create(connection: Connection, table: Table, schema: pa.Schema, batches: It
     connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_schema(table)}")
     empty = pa.Table.from_batches([], schema)  # `empty_table` would import pandas
     relation(empty).query("_batch", f"CREATE OR REPLACE TABLE {_path(table)} AS FROM _batch")
-    for batch in tables.enlarged(batches):
+    for batch in batches:
         relation(batch).query("_batch", f"INSERT INTO {_path(table)} FROM _batch")
 
 

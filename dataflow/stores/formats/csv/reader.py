@@ -26,7 +26,7 @@ def read(usual_separator: str, source: Source, **given: Any) -> Iterator[Record]
     if not table.names:
         return
     columns = _settled_columns(table, options)
-    for warning in [column.warning for column in columns if column.warning]:
+    for warning in filter(None, (column.warning for column in columns)):
         log.warning("%s: %s", source.path, warning)
     if table.short_rows:
         log.warning("%s: %d row(s) have fewer cells than the header. The rest are None.", source.path, table.short_rows)
