@@ -103,7 +103,8 @@ class Crew:
             return 1, False
         if outlook.restarted and not all(source.travels for source in inputs):
             return 1, bool(self._time_left)
-        whole, guessed = isinstance(self._shape, Whole), outlook.pace is None and bool(node["_code"])
+        whole = isinstance(self._shape, Whole)
+        guessed = outlook.pace is None and bool(node["_code"]) and not self._shape.quick
         if guessed:
             seconds = math.inf if whole else pace.UNKNOWN * max(1, rows)
         else:

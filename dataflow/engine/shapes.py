@@ -37,6 +37,7 @@ class Need(NamedTuple):
 class _Checked:
     checks: Sequence[Callable[[Output], None]] = ()  # each raises CheckFailed
     needs: Sequence[Need] = ()  # for the first inputs, in their order
+    quick: bool = False  # whether its code plainly takes about as long as a built-in node's, as `is_quick` finds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import IntField
 
+from dataflow.code.effort import is_quick
 from dataflow.code.fields import fields_read
 from dataflow.engine.parts.per_record import each, in_lists
 from dataflow.engine.shapes import PerRecord, Shape, Transform
@@ -49,7 +50,8 @@ class MapNode(ComputeNode):
             call = (lambda records: function(records, *further)) if further else function
             return in_lists(call, self.batch_size) if self.batch_size else each(call)
 
-        return PerRecord(transform, sees=fields_read(function) if function and not self.batch_size else None)
+        sees = fields_read(function) if function and not self.batch_size else None
+        return PerRecord(transform, sees=sees, quick=function is not None and not further and is_quick(function))
 
 
 def _checked(rule: Record) -> Record:

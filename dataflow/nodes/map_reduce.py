@@ -1,8 +1,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from dataflow.code.effort import is_quick
 from dataflow.code.fields import fields_read
 from dataflow.engine.parts.pairs import by_pairs
 from dataflow.engine.shapes import Shape
@@ -47,4 +49,4 @@ class MapReduceNode(ComputeNode):
             return {"_id": key, "value": list(value) if isinstance(value, Iterator) else value}
 
         emit = self._with_params(self.map)
-        return by_pairs(emit, compute, fields_read(emit))
+        return replace(by_pairs(emit, compute, fields_read(emit)), quick=is_quick(emit) and is_quick(reduce))

@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
@@ -7,6 +8,7 @@ from dataflow import ComputeError, DataNode, JoinNode, UsageError
 from dataflow.engine import crew
 from dataflow.engine.parts import buckets
 from dataflow.engine.workers import pace
+from dataflow.records.values import key_of
 from dataflow.stores.mongodb import tracing
 from tests.support.nodes import computed, holding
 
@@ -61,23 +63,30 @@ def carrying(monkeypatch):
 @pytest.mark.parametrize("ids", [False, True])
 @pytest.mark.parametrize("join_type", ["inner", "left"])
 @pytest.mark.parametrize("odd_name", ["plain", "a.dot", "a_id"])
-def test_carried_records_join_as_decoded_ones_do(ids, join_type, odd_name):
+@pytest.mark.parametrize("spilt_right", [None, "", "x" * 9000], ids=["in memory", "right held", "left held"])
+def test_carried_records_join_as_decoded_ones_do(monkeypatch, ids, join_type, odd_name, spilt_right):
     lefts = [{"k": n % 5, "both": "left", "pad": {"name": "x" * 99}} for n in range(40)]
     lefts[7]["name"], lefts[8]["name"] = "mine", None
     del lefts[11]["both"], lefts[12]["k"]
     lefts = [{"_id": f"{n:02}", **each} for n, each in enumerate(lefts)] if ids else lefts
     rights = [{"both": "right", "name": f"name {n}", "k": n % 3, odd_name: n} for n in range(4)] + [{"k": 3}]
+    if spilt_right is not None:
+        monkeypatch.setattr(buckets, "MEMORY_BYTES", 1000)
+        rights = [each | {"long": spilt_right} for each in rights]
     passed = [{"a_id" if name == "_id" else name: value for name, value in each.items()} for each in lefts]
     expected = [
         right | left
         for left in passed
         for right in [each for each in rights if each["k"] == left.get("k")] or [{}] * (join_type == "left")
     ]
-    assert computed(JoinNode, lefts, rights, join_type=join_type, **KEYS) == expected
+    found = computed(JoinNode, lefts, rights, join_type=join_type, **KEYS)
+    assert found == expected if spilt_right is None else Counter(map(key_of, found)) == Counter(map(key_of, expected))
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
-def test_a_field_that_is_only_passed_on_is_never_decoded(mongo, monkeypatch, jobs):
+@pytest.mark.parametrize("memory", [buckets.MEMORY_BYTES, 200])
+def test_a_field_that_is_only_passed_on_is_never_decoded(mongo, monkeypatch, jobs, memory):
+    monkeypatch.setattr(buckets, "MEMORY_BYTES", memory)
     monkeypatch.setattr(pace, "SPLIT_SECONDS", 0)
     monkeypatch.setattr(pace, "QUICK_SECONDS", 1e-9)
     monkeypatch.setattr(crew, "processors", lambda: 4)

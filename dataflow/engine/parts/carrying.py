@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dataflow.engine.parts import buckets
-from dataflow.engine.parts.hash_join import NAMES, Row, right_after
+from dataflow.engine.parts.hash_join import LEFT, NAMES, Row, right_after
 from dataflow.engine.shapes import JoinSide, Keyed, PerPair
 from dataflow.records.query import Query
 from dataflow.records.values import Record
@@ -21,29 +21,34 @@ from dataflow.stores.snapshot import Snapshot
 _ROW_BYTES = 250  # of an encoded record in a hash table, beside its fields
 
 
-def worth_carrying(shape: PerPair, inputs: Sequence[Snapshot], workers: int) -> bool:
-    """Each worker encodes and holds all of the right side, to spare its share of the left."""
+def can_carry(shape: PerPair, inputs: Sequence[Snapshot]) -> bool:
+    return bool(shape.left.id_name and not shape.right.keep_unmatched and inputs[LEFT].carrying(shape.left.paths))
+
+
+def worth_holding(shape: PerPair, inputs: Sequence[Snapshot], workers: int) -> bool:
+    """Whether each worker should encode and hold all of the right side, to spare its share of the left."""
     left, right = inputs[:2]
-    if not shape.left.id_name or shape.right.keep_unmatched or not left.carrying(shape.left.paths):
-        return False
-    return left.size * 2 >= right.size * workers and right.rows * _ROW_BYTES + right.size * 2 <= buckets.MEMORY_BYTES
+    fits = right.rows * _ROW_BYTES + right.size * 2 <= buckets.MEMORY_BYTES
+    return fits and left.size * 2 >= right.size * workers and can_carry(shape, inputs)
 
 
 class Carrier:
+    """Prepares both sides. It can be sent to a worker."""
+
     def __init__(self, left: Snapshot, side: JoinSide) -> None:
-        self._side, self._id_name = side, side.id_name if left.shows_ids else None
+        self._id_name = side.id_name if left.shows_ids else None
         self._first = {name for batch in left.read(Query(limit=1)) for name in batch[0]}
-        self._right_names: set[str] = set()
+        self.right_names: set[str] = set()
 
     def right(self, batches: Iterable[Keyed]) -> Iterator[Keyed]:
         shared = {*self._first, self._id_name or "_id", "_id"}
         for keys, records, ids in batches:
-            self._right_names.update(*records)
+            self.right_names.update(*records)
             yield keys, carried.as_more(records, shared), ids
 
-    def left(self, share: Snapshot) -> tuple[Snapshot, JoinSide]:
-        """What to read, and how. All of `right` must have been read."""
-        names = {*self._side.paths, *self._right_names, *filter(None, [self._id_name])}
+    def left(self, share: Snapshot, side: JoinSide) -> tuple[Snapshot, JoinSide]:
+        """What to read, and how. `right_names` must be complete."""
+        names = {*side.paths, *self.right_names, *filter(None, [self._id_name])}
         usual = (self._first & {*names, "_id"}) - {self._id_name} | {BODY}
 
         def prepare(batch: list[Record]) -> list[Record]:
@@ -51,10 +56,10 @@ class Carrier:
                 batch = [record if record.keys() == usual else carried.opened(record) for record in batch]
             if self._id_name:
                 carried.rename_ids(batch, self._id_name)
-            return self._side.prepare(batch)
+            return side.prepare(batch)
 
-        source = None if "_id" in self._right_names else share.carrying(sorted(names))
-        return source or share, replace(self._side, prepare=prepare)
+        source = None if "_id" in self.right_names else share.carrying(sorted(names))
+        return source or share, replace(side, prepare=prepare)
 
 
 def merge(left: Record, right: Row) -> Record:
@@ -62,3 +67,7 @@ def merge(left: Record, right: Row) -> Record:
     if BODY not in left:
         return carried.opened(right_after(left, right))
     return {BODY: left[BODY][:-1] + right[NAMES - 1]} if right[NAMES] else left
+
+
+def merge_into_held(right: Record, left: Row) -> Record:
+    return merge(dict(zip(left[NAMES], left, strict=False)), (*right.values(), tuple(right), None))

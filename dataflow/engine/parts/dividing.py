@@ -42,7 +42,7 @@ def divide(
 def is_light(shape: Shape, inputs: Sequence[Snapshot]) -> bool:
     """Whether, with `carry`, Python has less to do than the server that stores the output."""
     if isinstance(shape, PerPair):
-        return carrying.worth_carrying(shape, inputs, 1)
+        return carrying.worth_holding(shape, inputs, 1)
     return isinstance(shape, PerRecord) and shape.looks_at is not None and all(each.carrying(()) for each in inputs)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from dataflow.engine.parts import buckets
 from dataflow.engine.parts.buckets import Bucket
-from dataflow.engine.parts.carrying import Carrier, merge, worth_carrying
+from dataflow.engine.parts.carrying import Carrier, can_carry, merge, merge_into_held, worth_holding
 from dataflow.engine.parts.hash_join import LEFT, RIGHT, joined
 from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
 from dataflow.errors import DataError
@@ -24,7 +24,7 @@ from dataflow.stores.snapshot import Snapshot
 def divide(
     shape: PerPair, inputs: Sequence[Snapshot], workers: int, run_all: RunAll, folder: Path, carry: bool
 ) -> list[Part]:
-    if carry and worth_carrying(shape, inputs, workers):
+    if carry and worth_holding(shape, inputs, workers):
         shares = inputs[LEFT].split(workers)
         return [partial(_carried, inputs[LEFT], inputs[RIGHT], share, not at) for at, share in enumerate(shares)]
     # Holding the right side keeps the left's order, so it is the first choice unless the left is far smaller.
@@ -34,12 +34,16 @@ def divide(
         if buckets.fits(inputs[held]) and (workers == 1 or not _side(shape, held).keep_unmatched):
             shares = inputs[1 - held].split(workers)
             return [partial(_broadcast, held, inputs[held], share, not at) for at, share in enumerate(shares)]
+    carrier = Carrier(inputs[LEFT], shape.left) if carry and can_carry(shape, inputs) else None
     count = buckets.count_for(min(inputs, key=buckets.memory_for), workers)
-    shares_of = [source.split(workers) for source in inputs]
-    found = run_all([partial(_scatter, at, share, count, folder) for at in (LEFT, RIGHT) for share in shares_of[at]])
-    lefts = len(shares_of[LEFT])
-    pairs = list(zip(buckets.gather(found[:lefts]), buckets.gather(found[lefts:]), strict=True))
-    return [partial(_from_buckets, pairs[worker::workers]) for worker in range(workers)]
+    spilt: dict[int, list[Bucket]] = {}
+    for at in (RIGHT, LEFT):
+        found = run_all([partial(_scatter, at, share, carrier, count, folder) for share in inputs[at].split(workers)])
+        spilt[at] = buckets.gather([each for each, _ in found])
+        if carrier:
+            carrier.right_names.update(*(names for _, names in found))
+    pairs = list(zip(spilt[LEFT], spilt[RIGHT], strict=True))
+    return [partial(_from_buckets, pairs[worker::workers], bool(carrier)) for worker in range(workers)]
 
 
 def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
@@ -77,24 +81,33 @@ def _broadcast(held: int, whole: Snapshot, share: Snapshot, notes_whole: bool, s
 def _carried(
     left: Snapshot, right: Snapshot, share: Snapshot, notes_right: bool, shape: PerPair, tally: Tally
 ) -> Batches:
-    def streamed() -> Iterator[Keyed]:
-        source, side = carrier.left(share)
-        yield from keyed(source, replace(shape, left=side), LEFT, tally)
-
     carrier = Carrier(left, shape.left)
     table = carrier.right(keyed(right, shape, RIGHT, tally, notes_right))
-    return cut(joined(shape, RIGHT, table, streamed(), tally.trail, merge), WARM)
+    return cut(joined(shape, RIGHT, table, _carried_left(carrier, share, shape, tally), tally.trail, merge), WARM)
 
 
-def _scatter(at: int, share: Snapshot, count: int, folder: Path, shape: PerPair, tally: Tally) -> list[Bucket]:
-    return buckets.scatter(keyed(share, shape, at, tally), share, count, folder, spread_nulls=True)
+def _carried_left(carrier: Carrier, share: Snapshot, shape: PerPair, tally: Tally) -> Iterator[Keyed]:
+    """Starts when its first batch is asked for, by which time the right side must have been read."""
+    source, side = carrier.left(share, shape.left)
+    yield from keyed(source, replace(shape, left=side), LEFT, tally)
 
 
-def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], shape: PerPair, tally: Tally) -> Batches:
+def _scatter(
+    at: int, share: Snapshot, carrier: Carrier | None, count: int, folder: Path, shape: PerPair, tally: Tally
+) -> tuple[list[Bucket], set[str]]:
+    """The buckets, and the names that the carrier has met."""
+    batches = keyed(share, shape, at, tally)
+    if carrier:
+        batches = carrier.right(batches) if at == RIGHT else _carried_left(carrier, share, shape, tally)
+    return buckets.scatter(batches, share, count, folder, spread_nulls=True), carrier.right_names if carrier else set()
+
+
+def _from_buckets(pairs: Sequence[tuple[Bucket, Bucket]], carried: bool, shape: PerPair, tally: Tally) -> Batches:
     def records(pair: tuple[Bucket, Bucket]) -> Iterator[Record]:
         # Holding the smaller side lets one key own any share of the other.
         held = min((RIGHT, LEFT), key=lambda at: sum(chunk.length for chunk in pair[at]))
-        return joined(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally.trail)
+        merging = (merge if held == RIGHT else merge_into_held) if carried else None
+        return joined(shape, held, buckets.read(pair[held]), buckets.read(pair[1 - held]), tally.trail, merging)
 
     return cut(chain.from_iterable(map(records, pairs)), WARM)
 

@@ -1,0 +1,89 @@
+import os
+import time
+from datetime import datetime
+from functools import partial
+
+import pytest
+
+from dataflow import MapNode, MapReduceNode
+from dataflow.code.effort import is_quick
+from dataflow.engine.workers.pool import Pool
+from tests.support.nodes import holding
+
+RATE = 1.2
+TABLE = {"a": time.sleep}
+
+
+def tags(record, weight=1):
+    for tag in record["tags"]:
+        if tag:
+            yield tag.lower(), weight
+
+
+def collatz(record):
+    number = record["n"]
+    while number > 1:
+        number = number * 3 + 1 if number % 2 else number // 2
+
+
+def importing(record):
+    import time
+
+    time.sleep(1)
+
+
+def closing_over(value):
+    return lambda record: value(record)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tags,
+        partial(tags, weight=2),
+        lambda record: {**record, "gross": round(record["net"] * RATE, 2)},
+        lambda record: {"at": datetime.fromisoformat(record["at"]), "all": [len(each) for each in record]},
+        lambda key, values: sum(values) / len(values),
+        closing_over(dict),
+    ],
+)
+def test_picking_and_combining_values_is_quick(function):
+    assert is_quick(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        collatz,
+        importing,
+        lambda record: time.sleep(1),
+        lambda record: tags(record),
+        lambda record: TABLE["a"](1),
+        lambda record: [os.stat(each) for each in record],
+        lambda record: sum(range(10**9)),
+        lambda record: open(record["path"]).read(),  # noqa: SIM115
+        lambda record, wait=time.sleep: wait(1),
+        partial(tags, weight=time.sleep),
+        closing_over(time.sleep),
+        "text".join,
+    ],
+)
+def test_anything_else_may_be_slow(function):
+    assert not is_quick(function)
+
+
+@pytest.mark.usefixtures("project")
+@pytest.mark.parametrize(
+    ("kind", "options", "shared"),
+    [
+        (MapNode, {"function": lambda record: {"n": record["n"] + 1}}, False),
+        (MapNode, {"function": lambda record: {"n": os.getpid()}}, True),
+        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: sum(values)}, False),
+        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: os.getpid()}, True),
+    ],
+)
+def test_a_first_run_starts_workers_only_for_code_that_may_be_slow(monkeypatch, kind, options, shared):
+    calls, real = [], Pool.map
+    monkeypatch.setattr(Pool, "map", lambda *arguments: calls.append(1) or real(*arguments))
+    kind.create("node", dependency_ids=[holding("a", [{"n": n} for n in range(1000)])], **options).compute(jobs=2)
+    assert bool(calls) == shared
