@@ -12,6 +12,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from dataflow.code.bytecode import summarize
+from dataflow.code.places import closure
 
 _SCALARS = {type(None), bool, int, float, str, bytes, Decimal, date, datetime, timedelta}
 _CONTAINERS = (dict, list, set, tuple)
@@ -28,10 +29,7 @@ def is_quick(function: Callable[..., Any]) -> bool:
         return False
     given += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     given += [function.__globals__.get(name, vars(builtins).get(name)) for name in summary.globals]
-    try:
-        given += [cell.cell_contents for cell in function.__closure__ or ()]
-    except ValueError:  # a variable that has no value yet
-        return False
+    given += closure(function).values()
     return all(type(each) in _SCALARS or id(each) in _QUICK_IDS for each in given) and _only_for(function.__code__)
 
 

@@ -55,7 +55,7 @@ def column(records: list[Record], path: str) -> list[Any]:
     return [get(record, path) for record in records] if "." in path else field(records, path)
 
 
-def field(records: list[Record], name: str) -> list[Any]:
+def field(records: Iterable[Record], name: str) -> list[Any]:
     """The same for a name, whose dots are no steps."""
     return list(map(dict.get, records, repeat(name)))
 

@@ -83,7 +83,7 @@ def _listed(operand: Any) -> list[Any]:
 
 def _one_of(operand: Any) -> Test:
     keys = set(map(key_of, _listed(operand)))
-    return lambda value: (value if type(value) is str else key_of(value)) in keys
+    return lambda value: (value if type(value) in (str, int) else key_of(value)) in keys
 
 
 def _none_of(operand: Any) -> Test:
@@ -95,7 +95,14 @@ def _ordered(compare: Callable[[Any, Any], bool], operand: Any) -> Test:
     kind, bound = family(type(operand)), key_of(operand)
     if kind not in _ORDERED or bound == _NAN:
         raise TypeError("it has no order")
-    return lambda value: family(type(value)) == kind and (key := key_of(value)) != _NAN and compare(key, bound)
+    usual = int if kind == "number" else str if kind == "string" else None  # which needs no key
+
+    def test(value: Any) -> bool:
+        if type(value) is usual:
+            return compare(value, bound)
+        return family(type(value)) == kind and (key := key_of(value)) != _NAN and compare(key, bound)
+
+    return test
 
 
 def _pattern(flags: int, operand: Any) -> Test:

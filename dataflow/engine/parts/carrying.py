@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from dataflow.engine.parts import buckets
 from dataflow.engine.parts.hash_join import LEFT, NAMES, Row, right_after
 from dataflow.engine.shapes import JoinSide, Keyed, PerPair
+from dataflow.records.paths import field
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.mongodb import carried
@@ -62,12 +64,21 @@ class Carrier:
         return source or share, replace(side, prepare=prepare)
 
 
-def merge(left: Record, right: Row) -> Record:
+def merge(lefts: Sequence[Record], rights: Sequence[Row]) -> Iterable[Record]:
     """MORE is the last of a row's values. A body ends in a NUL."""
+    bodies = field(lefts, BODY)
+    if not (all(bodies) and all(map(itemgetter(NAMES), rights))):
+        return map(_merged, lefts, rights)
+    added = list(map(itemgetter(NAMES - 1), rights))  # in a pass of its own, the processor fetches many at once
+    return [{BODY: body[:-1] + more} for body, more in zip(bodies, added, strict=True)]
+
+
+def merge_into_held(rights: Sequence[Record], lefts: Sequence[Row]) -> Iterable[Record]:
+    records = [dict(zip(left[NAMES], left, strict=False)) for left in lefts]
+    return merge(records, [(*right.values(), tuple(right), None) for right in rights])
+
+
+def _merged(left: Record, right: Row) -> Record:
     if BODY not in left:
         return carried.opened(right_after(left, right))
     return {BODY: left[BODY][:-1] + right[NAMES - 1]} if right[NAMES] else left
-
-
-def merge_into_held(right: Record, left: Row) -> Record:
-    return merge(dict(zip(left[NAMES], left, strict=False)), (*right.values(), tuple(right), None))

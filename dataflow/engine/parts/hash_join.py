@@ -15,7 +15,7 @@ from dataflow.records.values import Record
 
 LEFT, RIGHT = 0, 1
 Row = tuple[Any, ...]  # a held record: its values, then their names, then its id
-Merge = Callable[[Record, Row], Record]  # may change the record
+Merge = Callable[[Sequence[Record], Sequence[Row]], Iterable[Record]]  # pair by pair. It may change the records.
 Matches = tuple[Sequence[Record], Sequence[int], Sequence[Row]]  # streamed records, their ids, and a row for each
 NAMES, _ID = -2, -1
 _NO_MATCH: Row = ((), NONE)
@@ -29,11 +29,11 @@ def joined(
     trail: Trail,
     merge: Merge | None = None,
 ) -> Iterator[Record]:
-    def merged(matches: Matches) -> Iterator[Record]:
+    def merged(matches: Matches) -> Iterable[Record]:
         records, ids, rows = matches
         notes[1 - held].extend(ids)
         notes[held].extend(map(itemgetter(_ID), rows))
-        return map(merge or (left_first if held == LEFT else right_after), records, rows)
+        return merge(records, rows) if merge else map(left_first if held == LEFT else right_after, records, rows)
 
     notes, keeps = (trail.origins, trail.partners), (shape.left.keep_unmatched, shape.right.keep_unmatched)
     return chain.from_iterable(map(merged, _matches(table, streamed, keeps[held], keeps[1 - held])))
