@@ -13,7 +13,7 @@ import dataflow
 from dataflow.catalog.definitions import DATA
 from dataflow.cli.running import given_params
 from dataflow.cli.tables import print_records
-from dataflow.errors import DataflowError, NodeNotFound
+from dataflow.errors import DataflowError, NodeNotFound, UsageError
 from dataflow.nodes.lookup import find
 from dataflow.nodes.sql import query_batches
 from dataflow.records.extended_json import to_json
@@ -48,7 +48,10 @@ def query(arguments: Namespace) -> None:
 def import_file(arguments: Namespace) -> None:
     """Add a file's records to a data node, which is created if need be."""
     pairs = [entry.rpartition(":") for entry in arguments.type]
-    types = next((kind for column, _, kind in pairs if not column), None) or {column: kind for column, _, kind in pairs}
+    by_column = {column: kind for column, _, kind in pairs}
+    if "" in by_column and len(by_column) > 1:
+        raise UsageError(f"--type {by_column['']} is for every column. Give it alone, or name each as COLUMN:TYPE.")
+    types = by_column.get("") or by_column
     options = {
         name: getattr(arguments, name) for name in ("date_order", "decimal", "encoding", "separator", "header_line")
     }

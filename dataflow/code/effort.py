@@ -38,4 +38,5 @@ def _only_for(code: CodeType) -> bool:
     """Whether each of its loops is a `for`."""
     steps = list(dis.get_instructions(code))
     heads = {step.offset for step in steps if step.opname == "FOR_ITER"}
-    return all(step.argval in heads for step in steps if "JUMP_BACKWARD" in step.opname)
+    nested = (each for each in code.co_consts if isinstance(each, CodeType))
+    return all(step.argval in heads for step in steps if "JUMP_BACKWARD" in step.opname) and all(map(_only_for, nested))

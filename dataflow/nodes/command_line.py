@@ -14,6 +14,7 @@ from dataflow.records.values import show
 
 TextsOf = Callable[[re.Match[str]], list[str]]  # a placeholder's text; one for each file of an input
 _OPERATOR = re.compile(r"\|\|?|&&?|;|<|\d?>>?|\d?>&\d|[<>]\{.*")
+_WORD = re.compile(r"""(?s)(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^ \t\r\n])+""")  # as `shlex` splits them
 _FILES = re.compile(r"input(\[\d+\])?|output")
 _SYNTAX = re.compile(r"""['"`$;|&<>(){}\\\n]""")  # in a file's name
 
@@ -24,8 +25,9 @@ def split(command: str) -> list[str]:
         arguments = shlex.split(command)
     except ValueError as error:
         raise UsageError(f"`command` cannot be split into arguments: {error}. Give it as a list.") from None
-    for operator in filter(_OPERATOR.fullmatch, arguments):
-        raise UsageError(f'no shell reads `command`, so "{operator}" would be an argument. Use ["sh", "-c", "..."].')
+    for word, spelt in zip(arguments, _WORD.findall(command), strict=True):
+        if _OPERATOR.fullmatch(word) and spelt[0] == word[0]:  # unless it is quoted
+            raise UsageError(f'no shell reads `command`, so "{word}" would be an argument. Use ["sh", "-c", "..."].')
     return arguments
 
 

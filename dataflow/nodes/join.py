@@ -2,6 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
+from operator import contains
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from mongoengine import StringField
@@ -57,11 +59,11 @@ def _id_name(name: str) -> str:
 def _contribution(name: str, fields: list[str] | None, prefix: str | None, records: list[Record]) -> list[Record]:
     if fields:
         records = projected(records, fields)
-    if "_id" in records[0]:  # a join makes new ids
+    if any(map(contains, records, repeat("_id"))):  # a join makes new ids. In a file, only some may have one.
         passed = _id_name(name)
-        if any(passed in record and record[passed] != record["_id"] for record in records):
+        if any(passed in record and record[passed] != record.get("_id", record[passed]) for record in records):
             raise DataError(f'"{name}" has a field "{passed}", where its `_id` would go. Select only one of the two.')
-        records = [{passed: record.pop("_id"), **record} for record in records]
+        records = [{passed: record.pop("_id"), **record} if "_id" in record else record for record in records]
     if prefix:
         records = [{prefix + field: value for field, value in record.items()} for record in records]
     return records

@@ -69,7 +69,7 @@ def _apply(rules: list[Record], record: Record) -> Record:
     for rule in rules:
         old = get(record, rule["key"], _MISSING)
         key = key_of(old)
-        if isinstance(key, int | float | Decimal) and isfinite(key) and key == int(key):
+        if isinstance(key, int) or (isinstance(key, float | Decimal) and isfinite(key) and key == int(key)):
             key = str(int(key))  # a stored dict's keys are text, so that is how it lists a whole number
         default = rule.get("default")
         new = rule.get("values", {}).get(key, old if default is None else default)

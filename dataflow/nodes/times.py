@@ -15,7 +15,8 @@ from dataflow.stores.formats.csv.dates import read_time
 _EPOCH_SECONDS = "%s"
 _SAMPLE = datetime(2001, 2, 3, 16, 5, 6, tzinfo=UTC)
 # `fromisoformat` takes any character between day and time, and so would read some long numbers as dates.
-_looks_iso = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ]|$)|[0-9]{8}T").match
+# It also takes a fraction after the hour or the minute for one of a second: 10.30 for 10:00:00.3.
+_looks_iso = re.compile(r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ]|$)|[0-9]{8}T)(?![0-9]{2}(?::?[0-9]{2})?[.,])").match
 _spells_a_day = re.compile(r"(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])").fullmatch
 
 

@@ -137,3 +137,10 @@ def test_every_command_is_documented(request):
 
 def test_the_version_is_that_of_the_installed_package(run):
     assert run("--version").stdout == f"dataflow {version('dataflow-graph')}\n"
+
+
+def test_a_type_for_every_column_cannot_stand_beside_a_columns_own(run, project):
+    (project / "a.csv").write_text("n,zip\n1,2\n")
+    assert "Give it alone" in run("import", "a", "a.csv", "--type", "string", "--type", "n:integer", status=2).stderr
+    run("import", "a", "a.csv", "--type", "string")
+    assert json.loads(run("head", "a", "--json").stdout) == [{"n": "1", "zip": "2"}]

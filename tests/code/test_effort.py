@@ -26,6 +26,14 @@ def collatz(record):
         number = number * 3 + 1 if number % 2 else number // 2
 
 
+def with_a_helper(record):
+    def halved(number):
+        while number > 1:
+            number //= 2
+
+    halved(record["n"])
+
+
 def importing(record):
     import time
 
@@ -55,6 +63,7 @@ def test_picking_and_combining_values_is_quick(function):
     "function",
     [
         collatz,
+        with_a_helper,
         importing,
         lambda record: time.sleep(1),
         lambda record: tags(record),

@@ -123,6 +123,11 @@ def test_a_program_that_does_not_deliver_publishes_nothing(command, message):
     assert list(Path("out").iterdir()) == []
 
 
+def test_a_quoted_operator_is_an_argument():
+    node = CommandNode.create("p", command=r"""echo -d ';' "|" \; --sep="a | b" '' """, data_node_id=None)
+    assert node.command == ["echo", "-d", ";", "|", ";", "--sep=a | b", ""]
+
+
 def test_an_argument_stays_one_argument():
     program = "import json, sys; print(json.dumps(sys.argv[1:]))"
     command = [sys.executable, "-c", program, "{text}", "--day={day:%d %b}"]
@@ -178,6 +183,7 @@ def test_a_files_name_does_not_become_code():
     ("options", "message"),
     [
         ({"command": "cat a | wc"}, "no shell reads"),
+        ({"command": "echo 'a b'c >'{output}'"}, "no shell reads"),
         ({"command": ["echo", None]}, "must be a list"),
         ({"command": ["echo", "{txet}"], "params": TEXT}, 'Did you mean "text"'),
         ({"command": ["cat", "{input}"]}, "cannot fill"),

@@ -1,4 +1,5 @@
 import os
+import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -242,6 +243,14 @@ def test_a_target_with_no_records_reads_back(name):
     copied.compute()
     assert copied.all() == []
     assert DataNode.create("imported").import_file(name) == 0
+
+
+def test_a_column_in_two_cases_is_refused_in_archives_whose_names_give_no_format():
+    for name in ("id", "ID"):
+        with zipfile.ZipFile(f"day_{name.islower()}.zip", "w") as archive:
+            archive.writestr("day.csv", f"{name},name\n1,Ann\n")
+    with pytest.raises(ComputeError, match="Spell them alike"):
+        copy(FileNode.create("source", path="day_*.zip")).compute()
 
 
 @pytest.mark.parametrize("name", ["0.csv", "9.csv", "9.tsv"])

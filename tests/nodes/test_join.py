@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from bson import Int64
 
-from dataflow import ComputeError, DataNode, JoinNode, UsageError
+from dataflow import ComputeError, DataNode, FileNode, JoinNode, UsageError
 from dataflow.engine import crew
 from dataflow.engine.parts import buckets
 from dataflow.engine.workers import pace
@@ -25,6 +25,15 @@ def test_a_left_join_keeps_every_left_record_whatever_its_key(right, extra):
 def test_visible_ids_are_passed_on_under_the_inputs_names():
     found = computed(JoinNode, [{"_id": 1, "k": "x"}], [{"_id": "x", "v": 2}], key1="k", key2="_id")
     assert found == [{"a_id": 1, "k": "x", "b_id": "x", "v": 2}]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_file_may_have_an_id_in_only_some_records(project, step):
+    (project / "a.jsonl").write_text("\n".join(['{"_id": 7, "k": 1}', '{"k": 2}'][::step]))
+    sources = [FileNode.create("a", path="a.jsonl"), holding("b", [{"k": 1}, {"k": 2}])]
+    node = JoinNode.create("node", dependency_ids=sources, **KEYS)
+    node.compute()
+    assert node.all(sort={"k": 1}) == [{"a_id": 7, "k": 1}, {"k": 2}]
 
 
 def test_a_spill_keeps_values_and_the_order_of_fields(monkeypatch):

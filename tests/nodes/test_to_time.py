@@ -42,6 +42,7 @@ def test_blank_text_becomes_null_and_a_missing_field_stays_missing():
         (20240131, {}, "may be a day or epoch seconds"),
         ("2024-10-27 02:30", PARIS, "came twice in Europe/Paris"),
         ("2024-03-31 02:30", PARIS, "never came in Europe/Paris"),
+        *((value, {}, "is no time") for value in ("2024-01-31 10.30", "2024-01-31T10:30.5", "20240131T1030,5")),
         ("2024-01-31", {"format": "%d/%m/%Y"}, "does not fit the format"),
         *(
             (value, {}, "is no time")

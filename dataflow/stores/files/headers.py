@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from dataflow.errors import DataError, DataflowError
-from dataflow.stores.formats.csv.options import Options
+from dataflow.stores.formats.csv.options import SEPARATORS, Options
 from dataflow.stores.formats.csv.table import Table
-from dataflow.stores.formats.packing import Source, unpacked_name
-
-_SEPARATORS = {"csv": ",", "tsv": "\t"}
+from dataflow.stores.formats.packing import Source
 
 
 def header(path: Path, options: Mapping[str, Any]) -> list[str]:
     """Empty for a file that has none. Whoever reads its records says what is wrong with it."""
     with suppress(DataflowError, OSError):
-        if separator := _SEPARATORS.get(options.get("format") or Path(unpacked_name(path)).suffix.lower()[1:]):
+        source = Source(path)
+        if separator := SEPARATORS.get(options.get("format") or Path(source.name).suffix.lower()[1:]):
             layout: dict[str, Any] = {name: options.get(name) for name in ("separator", "encoding", "header_line")}
-            return Table(Source(path), separator, Options(**layout)).names
+            return Table(source, separator, Options(**layout)).names
     return []
 
 

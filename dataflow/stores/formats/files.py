@@ -37,8 +37,10 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    ".csv": Format(partial(csv_reader.read, ","), partial(csv_writer.write, ","), csv_options.NAMES),
-    ".tsv": Format(partial(csv_reader.read, "\t"), partial(csv_writer.write, "\t"), csv_options.NAMES),
+    **{
+        f".{name}": Format(partial(csv_reader.read, separator), partial(csv_writer.write, separator), csv_options.NAMES)
+        for name, separator in csv_options.SEPARATORS.items()
+    },
     ".json": Format(partial(json_files.read, may_be_empty=False), json_files.write_array, ["encoding"]),
     ".jsonl": Format(json_files.read, json_files.write_lines, ["encoding"]),
     ".ndjson": Format(json_files.read, json_files.write_lines, ["encoding"]),
@@ -82,9 +84,11 @@ def write_records(
     `read` may be called more than once, and must give the same batches each time. `fields` are top-level names.
     """
     target = Path(path).expanduser()
-    kind = _format_of(unpacked_name(target), target, format)
-    if kind.write is None:
-        raise UsageError(f"{target}: its format can only be read. Write another, such as .csv or .jsonl.")
+    kind = named_format(target, format)
+    if kind is None or kind.write is None:
+        problem = "its format can only be read" if kind else "its name gives no known format"
+        suffixes = ", ".join(suffix for suffix, each in FORMATS.items() if each.write)
+        raise UsageError(f"{target}: {problem}. End it in {suffixes}, followed by .gz or .zip to pack it.")
     with publish(target) as stream:
         return kind.write(stream, read, fields)
 

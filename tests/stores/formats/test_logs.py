@@ -60,6 +60,8 @@ def test_a_line_past_the_limit_is_refused(load, monkeypatch):
 def test_a_log_format_cannot_be_written(tmp_path):
     with pytest.raises(UsageError, match="can only be read"):
         write_records(tmp_path / "a.ltsv", lambda: [[{"a": "1"}]])
+    with pytest.raises(UsageError, match=r"no known format\. End it in .*\.parquet, followed"):
+        write_records(tmp_path / "a.xlsx", lambda: [[{"a": "1"}]])
 
 
 def test_ltsv_splits_at_the_first_colon_and_keeps_empty_values(load):

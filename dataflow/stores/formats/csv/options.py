@@ -9,6 +9,7 @@ from typing import Any
 from dataflow.errors import UsageError, did_you_mean
 from dataflow.records.values import TYPE_NAMES
 
+SEPARATORS = {"csv": ",", "tsv": "\t"}  # by format, unless a file shows another
 _TYPES = [name for name in TYPE_NAMES.values() if name != "null"]
 
 
