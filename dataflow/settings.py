@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -147,9 +147,13 @@ def named_setting(table: str, name: str) -> str:
 def redact(text: str) -> str:
     """`text` without the passwords of its URLs, and without any secret of the settings."""
     text = _SECRET_OPTION.sub(r"\1***", _CREDENTIALS.sub(r"\1:***@", text))
-    for value in sorted(project().secrets(), key=len, reverse=True):
-        if len(value) >= _SHORTEST_MASKED:
-            text = text.replace(value, "***").replace(repr(value)[1:-1], "***")
+    return starred(text, [value for value in project().secrets() if len(value) >= _SHORTEST_MASKED])
+
+
+def starred(text: str, values: Iterable[str]) -> str:
+    """`text` with stars for the values, also where `repr` has escaped them."""
+    for value in sorted(values, key=len, reverse=True):
+        text = text.replace(value, "***").replace(repr(value)[1:-1], "***")
     return text
 
 

@@ -6,21 +6,19 @@ A data node's document says which: `_keys` are its key's fields, and `_time` mak
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 from dataflow.catalog.catalog import Document
 from dataflow.errors import DataError
-from dataflow.records.batches import Batches, enlarged
+from dataflow.records.batches import Batches, Read, enlarged
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
 from dataflow.records.values import Record, are_alike, digest_of, rank, show
 from dataflow.stores.dataset import Dataset
 from dataflow.stores.snapshot import Snapshot
 from dataflow.stores.spool import spooled
-
-Read = Callable[[], Batches]
 
 
 def accumulate(node: Document, dataset: Dataset, batches: Batches, token: str | None = None) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 
 import dataflow
 from dataflow.catalog.definitions import DATA
-from dataflow.cli.running import given_params
+from dataflow.cli.given import given_params
 from dataflow.cli.tables import print_records
 from dataflow.errors import DataflowError, NodeNotFound, UsageError
 from dataflow.nodes.lookup import find

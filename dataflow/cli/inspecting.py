@@ -9,7 +9,7 @@ from typing import Any
 
 from dataflow.catalog import runs as history
 from dataflow.catalog.catalog import current
-from dataflow.cli.tables import cell, print_json, print_table, printable
+from dataflow.cli.tables import cell, print_json, print_table, printable, printable_lines
 from dataflow.engine.params import listed
 from dataflow.nodes.listing import description, listing
 
@@ -55,7 +55,7 @@ def show(arguments: Namespace) -> None:
     }
     for name, value in facts.items():
         if isinstance(value, str) and "\n" in value:
-            print(f"  {name}:\n{indent(_lines(value.strip(chr(10))), '    ')}")
+            print(f"  {name}:\n{indent(printable_lines(value.strip(chr(10))), '    ')}")
         elif value not in (None, ""):
             print(f"  {name}: {cell(value)}")
     if node.get("schema"):
@@ -88,12 +88,8 @@ def logs(arguments: Namespace) -> None:
         return
     for line in lines:
         start = f"{cell(line['time'])} {line['run']} {line['level']:<7} "
-        print(indent(_lines(line["message"]), start, lambda _: True))
+        print(indent(printable_lines(line["message"]), start, lambda _: True))
 
 
 def _name(node: dict[str, Any]) -> str:
     return f"{node['db_name']}.{node['name']}" if node["db_name"] else node["name"]
-
-
-def _lines(text: str) -> str:
-    return "\n".join(map(printable, text.expandtabs(4).splitlines()))

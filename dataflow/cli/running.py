@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import sys
 import threading
-import traceback
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,13 +12,12 @@ from dataclasses import asdict
 from typing import Any
 
 import dataflow
+from dataflow.cli.given import given_params, load_files
 from dataflow.cli.tables import print_json, print_table, printable
-from dataflow.code.loader import run_file
-from dataflow.engine.failures import Failure
 from dataflow.engine.journal import EVENTS, naming_every_line
 from dataflow.engine.params import listed
 from dataflow.engine.plan import aside
-from dataflow.errors import CodeError, ComputeError, DataflowError, UsageError
+from dataflow.errors import ComputeError, UsageError
 from dataflow.nodes.lookup import compute_names
 
 
@@ -74,17 +72,6 @@ def verify(arguments: Namespace) -> int:
     return 0 if verdict else 1
 
 
-def given_params(arguments: Namespace) -> dict[str, str]:
-    """The values of `-p NAME:VALUE`."""
-    given: dict[str, str] = {}
-    for entry in vars(arguments).get("param", ()):
-        name, colon, value = entry.partition(":")
-        if not colon or "=" in name or name in given:
-            raise UsageError(f'"-p {entry}" must be NAME:VALUE, as in -p day:2016-05-02, and once for each name.')
-        given[name] = value
-    return given
-
-
 def _mode(step: Any) -> str:
     return f"{step.mode}: {step.how}" if aside(step) else step.mode or ""
 
@@ -100,18 +87,6 @@ def _nodes(arguments: Namespace) -> list[str]:
         raise UsageError("name one or more nodes, or pass --all.")
     load_files(arguments.file)
     return compute_names() if arguments.all else arguments.nodes
-
-
-def load_files(files: list[str]) -> None:
-    for file in files:
-        try:
-            run_file(file)
-        except DataflowError:
-            raise
-        except SyntaxError as error:
-            raise CodeError(f"{file} failed:\n{''.join(traceback.format_exception_only(error)).rstrip()}") from None
-        except Exception as error:
-            raise CodeError(f"{file} failed:\n{Failure.of(error).traceback.rstrip()}") from None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from dataflow.cli.running import given_params
+from dataflow.cli.given import given_params
 from dataflow.cli.tables import print_json, print_table
 from dataflow.errors import UsageError
 

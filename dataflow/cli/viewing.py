@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from dataflow.catalog.catalog import current
-from dataflow.cli.running import given_params, load_files
+from dataflow.cli.given import given_params, load_files
 from dataflow.engine.binding import refuse_unknown
 from dataflow.engine.graph import Graph
 from dataflow.errors import UsageError

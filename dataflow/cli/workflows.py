@@ -7,9 +7,10 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from dataflow.cli.running import given_params, print_run
+from dataflow.cli.given import given_params
+from dataflow.cli.running import print_run
 from dataflow.cli.scheduling import warn_if_unserved
-from dataflow.cli.tables import print_json, print_table, printable
+from dataflow.cli.tables import print_json, print_table, printable_lines
 from dataflow.engine.journal import naming_every_line
 from dataflow.errors import ComputeError, UsageError
 
@@ -69,7 +70,7 @@ def workflows(arguments: Namespace) -> None:
     if arguments.json:
         print_json(found)
     elif arguments.name:
-        print("\n".join(map(printable, found[0]["text"].expandtabs(4).splitlines())))
+        print(printable_lines(found[0]["text"]))
     else:
         rows = [
             [each[key] for key in ("project", "name", "revision", "schedule")]

@@ -45,9 +45,6 @@ class Fingerprint:
     def __iter__(self) -> Iterator[Any]:
         return iter((self.digest, self.sources))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fingerprint, tuple(self)
-
 
 class Loader:
     """Loads each of the users' modules and copies once. A new loader sees the files as they are then."""

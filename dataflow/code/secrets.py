@@ -44,8 +44,7 @@ def leak(pickled: bytes, secrets: dict[str, str]) -> str | None:
 
 
 def masked(text: str, secrets: dict[str, str]) -> str:
-    for value in sorted(secrets, key=len, reverse=True):
-        text = text.replace(value, "***").replace(repr(value)[1:-1], "***")
+    text = settings.starred(text, secrets)
     return settings.redact(text) if "://" in text or "?" in text else text
 
 

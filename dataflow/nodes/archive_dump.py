@@ -32,7 +32,7 @@ from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
 from dataflow.stores.files.matches import matches, root_of
 from dataflow.stores.files.snapshot import FileSnapshot
-from dataflow.stores.formats.packing import replacing
+from dataflow.stores.formats.publishing import replacing
 from dataflow.stores.mongodb.codec import documents
 from dataflow.stores.snapshot import Snapshot
 

@@ -112,8 +112,8 @@ class _Restore:
         if isinstance(node, FileNode):
             is_target = given["_id"] in self._targets
             node.path = str(self._inside(node.path) if is_target else self._folder / node.path)
-        if isinstance(node, CommandNode) and Path(node.folder).is_relative_to(self._was):
-            node.folder = str(self._folder / Path(node.folder).relative_to(self._was))
+        if isinstance(node, CommandNode):
+            node.folder = self._moved(node.folder)
         node._document = {name: value for name, value in node._document.items() if name != "dependency_ids"}
         node._check_options()
         new = {**node.to_mongo(), "_id": given["_id"], "_cls": str(given["_cls"]), "_type": str(given["_type"])}
@@ -129,19 +129,21 @@ class _Restore:
 
     def _code(self, code: Document) -> Document:
         """Where this project has the code's file too, the code moves here. Else it stays where it was written."""
-
-        def moved(path: Any) -> Any:
-            inside = path and Path(path).is_relative_to(self._was)
-            return str(self._folder / Path(path).relative_to(self._was)) if inside else path
-
         for name, kind in (_CODE | (_COPY if "copy" in code else _IMPORT_PATH)).items():
             if not isinstance(code[name], kind):
                 raise TypeError(f'stored code has a wrong "{name}"')
-        if code["file"] and not os.path.isfile(moved(code["file"])):
+        if code["file"] and not os.path.isfile(self._moved(code["file"])):
             return code
-        places = {"folder": moved(code["folder"]), "file": moved(code["file"])}
-        sources = [{**source, "file": moved(source["file"])} for source in code.get("sources", ())]
-        return code | places | {"roots": list(map(moved, code["roots"]))} | ({"sources": sources} if sources else {})
+        places = {"folder": self._moved(code["folder"]), "file": self._moved(code["file"])}
+        sources = [{**source, "file": self._moved(source["file"])} for source in code.get("sources", ())]
+        return (
+            code | places | {"roots": list(map(self._moved, code["roots"]))} | ({"sources": sources} if sources else {})
+        )
+
+    def _moved(self, path: Any) -> Any:
+        """Its place in this project, if it was in the archive's."""
+        inside = path and Path(path).is_relative_to(self._was)
+        return str(self._folder / Path(path).relative_to(self._was)) if inside else path
 
     def _inside(self, name: str) -> Path:
         path = Path(os.path.realpath(self._folder / name))  # a link may lead anywhere

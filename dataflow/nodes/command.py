@@ -43,7 +43,6 @@ class CommandNode(ComputeNode):
     format: str = StringField(default="jsonl", choices=["jsonl", "json", "csv", "tsv", "parquet"], required=True)
 
     create: ClassVar[creating.CreateCommandNode]
-    _methods = ()
 
     def clean(self) -> None:
         given = command_line.split(self.command) if isinstance(self.command, str) else self.command

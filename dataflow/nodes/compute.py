@@ -68,7 +68,6 @@ class ComputeNode(Readable, Computable, Node):
     create: ClassVar[creating.CreateComputeNode]  # type: ignore[assignment]
     _kind = COMPUTE
     _dependency_count: ClassVar[tuple[int, int]] = (0, MANY)
-    _methods: ClassVar[tuple[str, ...]] = ("compute_all",)
 
     def compute_all(self, *dependencies: Any) -> Any:
         """Called once with the dependencies. Returns or yields records, or returns a table. Order is kept."""
@@ -150,9 +149,9 @@ class ComputeNode(Readable, Computable, Node):
         return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
-        for method in () if new["_cls"] != self._class_name else self._methods:
-            if getattr(type(self), method) in _UNDEFINED:
-                raise UsageError(f"its class must define {method}().")
+        for method in _TO_DEFINE.get(type(self)._shape, ()) if new["_cls"] == self._class_name else ():
+            if getattr(type(self), method.__name__) is method:
+                raise UsageError(f"its class must define {method.__name__}().")
         dependencies = self._dependencies(catalog)
         fewest, most = self._dependency_count
         if not fewest <= len(dependencies) <= most:
@@ -195,7 +194,6 @@ class RecordNode(ComputeNode):
     """Computes each record of one dependency alone, in parallel. A subclass defines `compute_record`."""
 
     _dependency_count = (1, 1)
-    _methods = ("compute_record",)
 
     def compute_record(self, record: Record) -> Any:
         """Returns a record or None, or yields any number of records."""
@@ -210,7 +208,6 @@ class GroupNode(ComputeNode):
     """Computes each group of one dependency alone, in parallel. A subclass defines both methods below."""
 
     _dependency_count = (1, 1)
-    _methods = ("group_key", "compute_group")
 
     def group_key(self, record: Record) -> Any:
         """The value that the record's group shares. Values compare as in `where`."""
@@ -224,7 +221,11 @@ class GroupNode(ComputeNode):
         return by_function(self._with_params(self.group_key), self._with_params(self.compute_group))
 
 
-_UNDEFINED = {ComputeNode.compute_all, RecordNode.compute_record, GroupNode.group_key, GroupNode.compute_group}
+_TO_DEFINE: dict[Any, list[Any]] = {  # by what calls them
+    ComputeNode._shape: [ComputeNode.compute_all],
+    RecordNode._shape: [RecordNode.compute_record],
+    GroupNode._shape: [GroupNode.group_key, GroupNode.compute_group],
+}
 
 
 @contextmanager

@@ -34,7 +34,6 @@ class DropWhileNode(ComputeNode):
 
     create: ClassVar[creating.CreateDropWhileNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def clean(self) -> None:
         try:

@@ -71,16 +71,12 @@ class FileNode(DataNode):
         given = [name for name in _SPELLING if self._data.get(name)]
         return f"`{given[0]}` is only for reading a file. Leave that option out." if given else None
 
-    def _is_opaque(self) -> bool:
-        from dataflow.stores.formats.files import named_format
-
-        return named_format(Path(self.path), self.format) is None
-
     def _prepare(self, catalog: Catalog, old: Document | None, new: Document) -> Document:
         from dataflow.stores.files.dataset import name_for
+        from dataflow.stores.formats.files import named_format
 
-        own = {"_dataset": name_for(new), "_must_exist": True, "_unlisted": self._is_opaque()}
-        own |= _pattern(new["path"])
+        opaque = named_format(Path(self.path), self.format) is None
+        own = {"_dataset": name_for(new), "_must_exist": True, "_unlisted": opaque, **_pattern(new["path"])}
         if old and old["db_backend"] == new["db_backend"]:  # a file stays in plain sight when the node moves on
             old = {name: value for name, value in old.items() if name != "_location"}
         return super()._prepare(catalog, old, new | own) | own

@@ -21,7 +21,6 @@ class FunctionNode(ComputeNode):
     function: Function = CodeField(required=True)
 
     create: ClassVar[creating.CreateFunctionNode]
-    _methods = ()
 
     def clean(self) -> None:
         check_arguments(self._data["function"], len(self._given_dependencies()), self._values, with_state=True)

@@ -32,7 +32,6 @@ class JoinNode(ComputeNode):
 
     create: ClassVar[creating.CreateJoinNode]
     _dependency_count = (2, 2)
-    _methods = ()
 
     def clean(self) -> None:
         if len(listed(self.key1)) != len(listed(self.key2)):

@@ -33,7 +33,6 @@ class MapNode(ComputeNode):
 
     create: ClassVar[creating.CreateMapNode]
     _dependency_count = (1, MANY)
-    _methods = ()
 
     def clean(self) -> None:
         function, count = self._data.get("function"), len(self._given_dependencies())

@@ -26,7 +26,6 @@ class MapReduceNode(ComputeNode):
 
     create: ClassVar[creating.CreateMapReduceNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def clean(self) -> None:
         for name, arguments in (("map", ["record"]), ("reduce", ["key", "values"])):

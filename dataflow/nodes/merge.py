@@ -26,7 +26,6 @@ class MergeNode(ComputeNode):
 
     create: ClassVar[creating.CreateMergeNode]
     _dependency_count = (2, MANY)
-    _methods = ()
 
     def clean(self) -> None:
         values, count = self.merge_values, len(self._given_dependencies())

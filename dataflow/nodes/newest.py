@@ -24,7 +24,6 @@ class NewestNode(ComputeNode):
 
     create: ClassVar[creating.CreateNewestNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.id_key)

@@ -20,7 +20,6 @@ class SelectKeysNode(ComputeNode):
 
     create: ClassVar[creating.CreateSelectKeysNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.keys)

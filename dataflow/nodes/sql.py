@@ -33,7 +33,6 @@ class SqlQueryNode(ComputeNode):
     engine: str | None = StringField(choices=["duckdb", "native"])
 
     create: ClassVar[creating.CreateSqlQueryNode]
-    _methods = ()
 
     def _sql(self, engine: str) -> str:
         from dataflow.engine.sql.params import with_values

@@ -27,7 +27,6 @@ class ToTimeNode(ComputeNode):
 
     create: ClassVar[creating.CreateToTimeNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def clean(self) -> None:
         TimeReader(self.format, self.timezone)

@@ -21,7 +21,6 @@ class WhereNode(ComputeNode):
 
     create: ClassVar[creating.CreateWhereNode]
     _dependency_count = (1, 1)
-    _methods = ()
 
     def clean(self) -> None:
         self.where = storable(self.where)

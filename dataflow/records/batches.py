@@ -14,6 +14,7 @@ from dataflow.records.values import Record, show
 
 T = TypeVar("T")
 Batches = Iterable[list[Record]]
+Read = Callable[[], Batches]  # gives the same batches each time
 WARM = 250  # records that stay in the processor's cache from their decoding to their encoding, which saves a third
 BATCH_RECORDS = 4000
 _BATCH_CHARACTERS = 4_000_000

@@ -52,7 +52,7 @@ class Saved:
     folder: Path
 
     def add(self, batch: Batch) -> None:
-        from dataflow.stores.formats.packing import replacing
+        from dataflow.stores.formats.publishing import replacing
 
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with replacing(self.folder / f"{batch.id}.bson") as file:

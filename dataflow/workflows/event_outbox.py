@@ -33,7 +33,7 @@ class Outbox:
 
     def __init__(self, tables: Tables, limits: Limits, saved: Sequence[Batch] = ()) -> None:
         self._tables, self._limits = tables, limits
-        self._lock = threading.RLock()  # guards all below
+        self._lock = threading.RLock()  # guards all below, but for the sender's plain assignments
         self._changed = threading.Condition(self._lock)
         self._loose: dict[str, list[bytes]] = defaultdict(list)
         self._batches = dict.fromkeys(saved)  # in order

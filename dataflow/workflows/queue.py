@@ -30,6 +30,7 @@ WAITING, RUNNING, SUCCEEDED, FAILED = "waiting", "running", "succeeded", "failed
 UNFINISHED = {"state": {"$in": [WAITING, RUNNING]}}
 MOST_DEATHS = 3  # a run that keeps killing its process must not come back for ever
 _ORDER = [("priority", -1), ("queued", 1), ("_id", 1)]
+_ENDED_LISTED = 20
 _FOLLOW_SECONDS = 0.1
 _HIGHEST_PRIORITY = 1_000_000
 log = logging.getLogger("dataflow")
@@ -123,11 +124,11 @@ def follow(key: str) -> Iterator[Document]:
     raise UsageError("the run was taken off the queue before it started.")
 
 
-def listed(ended: int = 20) -> list[dict[str, Any]]:
-    """The running entries, then the waiting ones in their turn, then the latest that have `ended`."""
+def listed() -> list[dict[str, Any]]:
+    """The running entries, then the waiting ones in their turn, then the latest that have ended."""
     with driver_errors():
         found = list(entries().find(UNFINISHED, sort=[("state", 1), *_ORDER]))
-        found += entries().find({"ended": {"$exists": True}}, sort=[("ended", -1)], limit=ended) if ended else []
+        found += entries().find({"ended": {"$exists": True}}, sort=[("ended", -1)], limit=_ENDED_LISTED)
     return [
         {"id": entry["_id"], "name": entry["job"]["name"], "kind": kind(entry["job"]), "params": entry["job"]["params"]}
         | {key: entry.get(key) for key in ("state", "priority", "queued", "tick", "ended", "error")}

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from dataflow.errors import DataError, DataflowError, UsageError, did_you_mean
+from dataflow.records.batches import Read
 from dataflow.records.values import Record
 from dataflow.stores import extensions
 from dataflow.stores.formats import json_files, lines, ltsv, parquet, parquet_writer, rails, text
 from dataflow.stores.formats.csv import options as csv_options
 from dataflow.stores.formats.csv import reader as csv_reader
 from dataflow.stores.formats.csv import writer as csv_writer
-from dataflow.stores.formats.packing import Batches, Source, Span, publish, unpacked_name
+from dataflow.stores.formats.packing import Source, Span, unpacked_name
+from dataflow.stores.formats.publishing import publish
 
 _ENTRY_POINTS = "dataflow.formats"
 
@@ -29,7 +31,7 @@ class Format(NamedTuple):
     """
 
     read: Callable[..., Iterator[Record]]
-    write: Callable[[IO[bytes], Batches, Sequence[str] | None], int] | None = None
+    write: Callable[[IO[bytes], Read, Sequence[str] | None], int] | None = None
     options: Sequence[str] = ()
     estimate: Callable[[Source], tuple[int, int]] = text.estimate
     by_lines: bool = False
@@ -77,7 +79,7 @@ def read_source(
 
 
 def write_records(
-    path: str | os.PathLike[str], read: Batches, fields: Sequence[str] | None = None, format: str | None = None
+    path: str | os.PathLike[str], read: Read, fields: Sequence[str] | None = None, format: str | None = None
 ) -> int:
     """Writes the file whole or not at all, and returns the number of records.
 

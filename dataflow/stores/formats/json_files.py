@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import IO
 
 from dataflow.errors import DataError
+from dataflow.records.batches import Read
 from dataflow.records.extended_json import (
     DECODER,
     TOO_DEEP,
@@ -21,7 +22,7 @@ from dataflow.records.extended_json import (
 from dataflow.records.limits import MAX_VALUES
 from dataflow.records.values import Record, show
 from dataflow.stores.formats import text
-from dataflow.stores.formats.packing import Batches, Source
+from dataflow.stores.formats.packing import Source
 
 _next_token = re.compile(r"[^ \t\r\n]").search
 _LONGEST_TOKEN = 16  # an error this near the end of the buffer may be only a token cut in two
@@ -131,7 +132,7 @@ class _Scanner:
         return show(excerpt) if excerpt else "the end of the file"
 
 
-def write_lines(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+def write_lines(stream: IO[bytes], read: Read, fields: Sequence[str] | None) -> int:
     """Writes one object a line."""
     count = 0
     for lines in _encoded(read, fields):
@@ -140,7 +141,7 @@ def write_lines(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) 
     return count
 
 
-def write_array(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+def write_array(stream: IO[bytes], read: Read, fields: Sequence[str] | None) -> int:
     """Writes one array, with an object on each line."""
     count = 0
     for lines in _encoded(read, fields):
@@ -150,7 +151,7 @@ def write_array(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) 
     return count
 
 
-def _encoded(read: Batches, fields: Sequence[str] | None) -> Iterator[list[bytes]]:
+def _encoded(read: Read, fields: Sequence[str] | None) -> Iterator[list[bytes]]:
     number = 0
     for batch in filter(None, read()):
         if fields is not None:

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import IO, Any
 
 from dataflow.errors import DataError
-from dataflow.records.batches import head
+from dataflow.records.batches import Read, head
 from dataflow.records.packing import arrow_in
-from dataflow.stores.formats.packing import Batches, publish
+from dataflow.stores.formats.publishing import publish
 from dataflow.stores.spool import Chunk
 
 MAX_DEPTH = 40  # Arrow writes deeper types than it can read
 _ROW_GROUP_BYTES = 16_000_000
 
 
-def write(stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+def write(stream: IO[bytes], read: Read, fields: Sequence[str] | None) -> int:
     from dataflow.records.tables import load
 
     def sink(schema: Any, batches: Iterator[Any]) -> int:

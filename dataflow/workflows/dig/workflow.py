@@ -19,7 +19,7 @@ class Workflow:
     """`file` is relative to `root`, the project's folder."""
 
     def __init__(self, project: str, root: Path, file: str) -> None:
-        self.project, self.name, self.files = project, Path(file).stem, Files(root)
+        self.name, self.files = Path(file).stem, Files(root)
         self.label = f"{project}/{self.name}"
         self._file = file
         self._document = self.files.document(Path(file))

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from dataflow.errors import UsageError, did_you_mean
-from dataflow.records.values import TYPE_NAMES
+from dataflow.records.schema import DECLARABLE
 
 SEPARATORS = {"csv": ",", "tsv": "\t"}  # by format, unless a file shows another
-_TYPES = [name for name in TYPE_NAMES.values() if name != "null"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,9 @@ class Options:
         types, separator, line = self.types, self.separator, self.header_line
         _require(isinstance(types, Mapping | str), "types", types, 'a dict such as {"zip": "string"}')
         for name in [types] if isinstance(types, str) else types.values():
-            if name not in _TYPES:
-                hint = did_you_mean(str(name), _TYPES)
-                raise UsageError(f"types: {name!r} is not a type. Use one of {', '.join(_TYPES)}.{hint}")
+            if name not in DECLARABLE:
+                hint = did_you_mean(str(name), DECLARABLE)
+                raise UsageError(f"types: {name!r} is not a type. Use one of {', '.join(DECLARABLE)}.{hint}")
         _require(self.date_order in (None, "dmy", "mdy", "ymd"), "date_order", self.date_order, '"dmy", "mdy" or "ymd"')
         _require(self.decimal in (None, ".", ","), "decimal", self.decimal, '"." or ","')
         one_character = isinstance(separator, str) and len(separator) == 1 and separator not in '"\r\n'

@@ -15,13 +15,13 @@ from uuid import UUID
 from bson import ObjectId
 
 from dataflow.errors import DataError
+from dataflow.records.batches import Read
 from dataflow.records.extended_json import iso_text, to_json
 from dataflow.records.paths import field
 from dataflow.records.schema import field_names
 from dataflow.records.values import from_numpy, show
 from dataflow.stores.formats import text
 from dataflow.stores.formats.csv.formulas import guard, needs_guard
-from dataflow.stores.formats.packing import Batches
 from dataflow.stores.spool import spooled
 
 log = logging.getLogger("dataflow")
@@ -44,12 +44,12 @@ _SPELL: dict[type, Callable[[Any], str]] = {
 }
 
 
-def write(separator: str, stream: IO[bytes], read: Batches, fields: Sequence[str] | None) -> int:
+def write(separator: str, stream: IO[bytes], read: Read, fields: Sequence[str] | None) -> int:
     """`write_csv`, in UTF-8."""
     return write_csv(cast(TextIO, codecs.getwriter("utf-8")(stream)), read, fields, separator)
 
 
-def write_csv(stream: TextIO, read: Batches, fields: Sequence[str] | None = None, separator: str = ",") -> int:
+def write_csv(stream: TextIO, read: Read, fields: Sequence[str] | None = None, separator: str = ",") -> int:
     """Writes a header and a row for each record, and returns their number. It reads them once."""
     speller, names, widths = _Speller(), [] if fields is None else list(fields), []
     count = 0
