@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from dataflow.catalog.catalog import Document
-from dataflow.errors import DataError
+from dataflow.errors import DataError, did_you_mean
 from dataflow.records.batches import Batches, Read, enlarged
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
@@ -62,6 +62,11 @@ def keyed(node: Document, batches: Batches) -> Batches:
         for record in batch if None in column(batch, keys[0]) else ():
             if all(get(record, path, missing) is missing for path in keys):
                 raise DataError(f"the record {show(record)} has no {' or '.join(map(repr, keys))}, which is the key.")
+        for path in keys if len(keys) > 1 and batch else ():
+            if all(get(record, path, missing) is missing for record in batch) and (
+                hint := did_you_mean(path, batch[0].keys() - {*keys})
+            ):
+                raise DataError(f'no record has "{path}", which is part of the key.{hint} If not, give it as None.')
         yield batch
 
 

@@ -39,7 +39,7 @@ def observe(catalog: Catalog, nodes: Iterable[Document]) -> dict[ObjectId, str]:
 def snapshot(catalog: Catalog, node: Document) -> Snapshot:
     while True:
         try:
-            dataset = open_dataset(catalog, node)
+            dataset = open_dataset(catalog, node | {"_own": _is_own_file(catalog, node)})
             if node.get("_must_exist") and not dataset.exists() and not definitions.producer(catalog, node["_id"]):
                 raise DataError(dataset.absence(node["name"]))
             return dataset.snapshot()
@@ -50,6 +50,12 @@ def snapshot(catalog: Catalog, node: Document) -> Snapshot:
 def last_change(state: Document) -> datetime | None:
     """When the data last changed, or when a change by another program was first noticed."""
     return max(filter(None, (state.get("changed"), state.get("noticed"))), default=None)
+
+
+def _is_own_file(catalog: Catalog, node: Document) -> bool:
+    """Whether dataflow itself spells the file's records, as it does not those of a program."""
+    producer = "path" in node and definitions.producer(catalog, node.get("_template") or node["_id"])
+    return bool(producer and "_writes_as" not in producer)
 
 
 def _note_change(catalog: Catalog, node: Document, version: str) -> None:

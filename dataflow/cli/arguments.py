@@ -68,7 +68,7 @@ def parser(words: Sequence[str] | None = None) -> ArgumentParser:
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="how to read 01/02/2024")
     add("--decimal", choices=[".", ","], metavar="MARK", help='the decimal mark: "." or ","')
     add("--encoding", help="of text that is not Unicode, such as cp1252")
-    add("--separator", help="one character")
+    add("--separator", help=r"one character, or \t for a tab")
     add("--header-line", type=_count, metavar="N", help="the line of the header, from 1")
     add = command("export", data.export_file, "revenue revenue.csv")
     add("node")

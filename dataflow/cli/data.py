@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import re
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -55,6 +57,7 @@ def import_file(arguments: Namespace) -> None:
     options = {
         name: getattr(arguments, name) for name in ("date_order", "decimal", "encoding", "separator", "header_line")
     }
+    options["separator"] = "\t" if arguments.separator == r"\t" else arguments.separator
     try:
         node, created = find(arguments.node, DATA), False
     except NodeNotFound:
@@ -65,11 +68,18 @@ def import_file(arguments: Namespace) -> None:
         )
     try:
         rows = node.import_file(arguments.file, arguments.replace, types=types or None, **options)
-    except DataflowError:
+    except DataflowError as error:
         if created:
             node.delete()
-        raise
+        raise type(error)(_with_flags(str(error))) from error.__cause__
     log.info('imported %s records into "%s.%s"', f"{rows:,}", node.db_name, node.name)
+
+
+def _with_flags(message: str) -> str:
+    """The readers' remedies name Python's keywords."""
+    message = re.sub(r'types=\{"(.*?)": "(\w+)"\}', lambda m: f"--type {shlex.quote(f'{m[1]}:{m[2]}')}", message)
+    named = r"\b(date_order|decimal|encoding|separator|header_line)="
+    return re.sub(named + r"(?=(\d|[\"']|))", lambda m: f"--{m[1].replace('_', '-')}{' ' * bool(m[2])}", message)
 
 
 def export_file(arguments: Namespace) -> None:

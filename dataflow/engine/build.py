@@ -14,7 +14,7 @@ from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
 from dataflow.engine.crew import Crew, Outlook
-from dataflow.engine.parts import dividing, jobs
+from dataflow.engine.parts import dividing, jobs, key_types
 from dataflow.engine.refreshing.trail import Trail
 from dataflow.engine.shapes import Output, Part, PerRecord, RunAll, Whole
 from dataflow.engine.spills import spill_folder
@@ -94,7 +94,7 @@ class Build:
                 return run_all([partial(jobs.write, part, staging, at) for at, part in enumerate(shares)])
 
         written = self._crew.carry_out(work, self.rows, staging, abandon)
-        dividing.judge(self.shape, self.seen)
+        key_types.judge(self.shape, self.inputs, self.seen)
         return written
 
     def read_keys(self, position: int, ids: Sequence[Any]) -> list[Trail]:
@@ -127,7 +127,7 @@ class Build:
         with self._divided(self.inputs, 1, Trail, name=f"preview-{token_hex(4)}") as (shares, run_all):
             [records] = run_all([partial(jobs.first, shares, limit)])
         if len(records) < limit:
-            dividing.judge(self.shape, self.seen)
+            key_types.judge(self.shape, self.inputs, self.seen)
         return records
 
     def _copy(self, staging: Staging) -> Written | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from bson import ObjectId
@@ -60,7 +60,9 @@ class Graph:
             self._linked[node["name"]] = _Links(found, [self.target(each) or each for each in found], parents)
         return self._linked[node["name"]]
 
-    def with_ancestors(self, nodes: Iterable[Document]) -> list[Document]:
+    def with_ancestors(
+        self, nodes: Iterable[Document], parents: Callable[[Document], list[Document]] | None = None
+    ) -> list[Document]:
         """The compute nodes and all their ancestors, each once and after its parents. Refuses a cycle."""
         done: dict[str, Document] = {}
         path: dict[str, Document] = {}
@@ -75,7 +77,7 @@ class Graph:
                 raise UsageError(f"the nodes would form a cycle: {' -> '.join([*loop, loop[0]])}. Drop a dependency.")
             elif key not in done:
                 path[key] = node
-                stack += [(node, True), *((parent, False) for parent in reversed(self.parents(node)))]
+                stack += [(node, True), *((parent, False) for parent in reversed((parents or self.parents)(node)))]
         return list(done.values())
 
 

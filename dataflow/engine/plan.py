@@ -61,7 +61,7 @@ def make_plan(survey: Survey, forced: Sequence[Document] = ()) -> Plan:
     steps: dict[str, PlannedStep] = {}
     rebuilt: set[Any] = set()
     for node in survey.nodes:
-        parents = dict.fromkeys(parent["name"] for parent in survey.graph.parents(node))
+        parents = dict.fromkeys(parent["name"] for parent in survey.feeding.parents(node))
         reasons = own_reasons(survey, node, node["_id"] in forced_ids)
         reasons += [f'its ancestor "{name}" is stale' for name in parents if name in steps and steps[name].reasons]
         dependencies = [each["name"] for each in survey.graph.dependencies(node)]

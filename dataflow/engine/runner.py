@@ -105,7 +105,7 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
     survey, pool = stepper.survey, stepper.pool
     jobs = max(pool.size, pool.cluster.size if pool.cluster else 0)
     nodes = {node["name"]: node for node in survey.nodes}
-    schedule = Schedule({name: [each["name"] for each in survey.graph.parents(node)] for name, node in nodes.items()})
+    schedule = Schedule({name: [each["name"] for each in survey.feeding.parents(node)] for name, node in nodes.items()})
     stale: list[str] = []
     running: dict[str, threading.Thread] = {}
     finished: SimpleQueue[str] = SimpleQueue()
@@ -129,6 +129,8 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
         while schedule.ready or stale or running:
             if schedule.ready:
                 name = schedule.ready.popleft()
+                if name in survey.feeding.feeders:
+                    survey.observe([nodes[name]])
                 steps[name].reasons = own_reasons(survey, nodes[name], nodes[name]["_id"] in forced)
                 stale.append(name) if steps[name].reasons else end(name)
             elif stale and not running and (len(stale) == 1 or jobs == 1):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dataflow.engine.refreshing.trail import Traced, Trail
-from dataflow.records.batches import Batches
+from dataflow.records.batches import Batches, Read
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.snapshot import Snapshot
@@ -21,9 +21,9 @@ Transform = Callable[[Traced, list[int]], Batches]  # appends the id behind each
 class Output(NamedTuple):
     """What a check may read, once a node's output is staged."""
 
-    new: Callable[[], Batches]  # the records that this run made
-    whole: Callable[[], Batches]  # all that the target will hold; more than `new` where it accumulates
-    linked: Callable[[], Batches]  # those that must agree with other records: `new`, or in a refresh `whole`
+    new: Read  # the records that this run made
+    whole: Read  # all that the target will hold; more than `new` where it accumulates
+    linked: Read  # those that must agree with other records: `new`, or in a refresh `whole`
 
 
 class Need(NamedTuple):
@@ -31,6 +31,7 @@ class Need(NamedTuple):
 
     input_name: str
     paths: Sequence[str]
+    picked: bool = False  # whether it reads just these, which shows a made `_id`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -83,9 +83,7 @@ class Stepper:
             if failure.transient and restarts < _RESTARTS and node["data_node_id"]:
                 restarts += 1
                 self.journal.say(logging.INFO, f"{step.name}: starting again after: {failure.message}", step.name)
-            elif (
-                retries < (node["retries"] or 0) and node["_id"] not in self.survey.code_errors and not self.pool.closed
-            ):
+            elif retries < (node["retries"] or 0) and node["_id"] not in self.survey.errors and not self.pool.closed:
                 pause, retries = min(_LONGEST_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS * 2**retries), retries + 1
                 self.journal.say(
                     logging.WARNING, f"{step.name}: {failure.message}\nRetrying in {pause:g} s.", step.name
@@ -115,7 +113,7 @@ class Stepper:
             return attempt, build
 
         try:
-            if error := self.survey.code_errors.get(node["_id"]):
+            if error := self.survey.errors.get(node["_id"]):
                 raise error
             attempt, build = begin(choice := choose(self.survey, node, FORCED in reasons))
             if choice.mode == INCREMENTAL:
@@ -152,7 +150,7 @@ def leased(survey: Survey, node: Document) -> Iterator[tuple[Lease, Dataset | No
 
 def accept(survey: Survey, node: Document) -> None:
     """Records the node's present options and code as those that made its output."""
-    if error := survey.code_errors.get(node["_id"]):
+    if error := survey.errors.get(node["_id"]):
         raise error
     with leased(survey, node) as (lease, _):
         if lease.state.get("producer") != node["_id"] or "options" not in lease.state:

@@ -16,6 +16,7 @@ from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Fingerprint, Loader
 from dataflow.code.sources import edited
 from dataflow.engine import staleness
+from dataflow.engine.feeding import Feeding
 from dataflow.engine.graph import Graph, accumulates, state_key
 from dataflow.errors import CodeError
 from dataflow.stores.snapshot import Snapshot
@@ -37,7 +38,13 @@ class Survey:
         self.versions: dict[ObjectId, str] = {}
         self._snapshots: dict[ObjectId, tuple[str, float, Snapshot]] = {}
         self.observe(nodes)
-        self.code_errors: dict[ObjectId, CodeError] = {}
+        self.feeding = Feeding(graph, nodes)
+        self.errors = dict(self.feeding.refused)  # why a node cannot run, such as code that does not load
+        if not loader:  # a listing gives each node's state as if it alone were computed
+            self.feeding.feeders.clear()
+        if self.feeding.feeders:
+            names = {node["name"] for node in nodes}
+            self.nodes = [node for node in graph.with_ancestors(nodes, self.feeding.parents) if node["name"] in names]
         self._files: dict[Any, Any] = {}
         self.fingerprints: dict[ObjectId, Fingerprint | None] = {}
         for folder, same in groupby((node for node in nodes if node["_code"]), _folder):
@@ -93,7 +100,7 @@ class Survey:
 
     def reasons(self, node: Document) -> list[str]:
         """Why the node is stale, its ancestors aside."""
-        if error := self.code_errors.get(node["_id"]):
+        if error := self.errors.get(node["_id"]):
             return [str(error)]
         return staleness.reasons(self.facts(node), self.state(node))
 
@@ -108,7 +115,7 @@ class Survey:
         try:
             parts = [self.loader.fingerprint(code) for _, code in sorted(node["_code"].items())]
         except CodeError as error:
-            self.code_errors[node["_id"]] = error
+            self.errors[node["_id"]] = error
             return None
         return Fingerprint(" ".join(part.digest for part in parts), lambda: [each for p in parts for each in p.sources])
 

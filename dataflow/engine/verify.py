@@ -60,7 +60,7 @@ def verify(survey: Survey, node: Document, build_shape: Callable[[Recipe, Loader
     target = survey.graph.target(node)
     if target is None or accumulates(node, target):
         raise UsageError("a rebuild would not give what its runs have left behind, so there is nothing to compare.")
-    if error := survey.code_errors.get(node["_id"]):
+    if error := survey.errors.get(node["_id"]):
         raise error
     with leased(survey, node) as (lease, dataset):
         assert dataset and survey.loader

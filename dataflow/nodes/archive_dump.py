@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from dataflow.nodes.file import FileNode
 from dataflow.nodes.node import from_document
 from dataflow.stores.files.matches import matches, root_of
 from dataflow.stores.files.snapshot import FileSnapshot
+from dataflow.stores.formats.packing import DAMAGED
 from dataflow.stores.formats.publishing import replacing
 from dataflow.stores.mongodb.codec import documents
 from dataflow.stores.snapshot import Snapshot
@@ -40,6 +42,7 @@ _KEPT = ("_id", "_cls", "_type", "_code")  # a restore works the other entries o
 
 
 def write_archive(node: Any, path: Path, data: bool) -> int:
+    _refuse_other_file(path)
     with (
         opened([node]) as (catalog, graph, [wanted]),
         replacing(path) as stream,
@@ -110,3 +113,12 @@ def _refuse_secrets(entry: Document) -> None:
     """A value may have become a secret since the node was defined, and `state` holds whatever the code put there."""
     if where := leak(pickle.dumps(entry), known_secrets(SHORTEST_SECRET)):
         raise UsageError(f"its options, code or `state` hold {where}. Read that with dataflow.secret() instead.")
+
+
+def _refuse_other_file(path: Path) -> None:
+    if not os.path.isfile(path) or not path.stat().st_size:
+        return
+    with suppress(OSError, *DAMAGED), zipfile.ZipFile(path) as archive:
+        if MANIFEST in archive.namelist():
+            return
+    raise UsageError(f"{path} exists, and is no archive. Choose another name. For the records alone, use export.")

@@ -40,9 +40,8 @@ class JoinNode(ComputeNode):
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         left = _side(inputs[0].name, self.key1, self.join_type != "inner", self.select_keys1, self.prefix1)
         right = _side(inputs[1].name, self.key2, self.join_type == "full", self.select_keys2, self.prefix2)
-        return PerPair(
-            left, right, needs=[Need(side.name, [*side.paths, *(side.fields or ())]) for side in (left, right)]
-        )
+        needs = [Need(side.name, [*side.paths, *(side.fields or ())], bool(side.fields)) for side in (left, right)]
+        return PerPair(left, right, needs=needs)
 
 
 def _side(name: str, key: Any, keep_unmatched: bool, selected: Any, prefix: str | None) -> JoinSide:

@@ -23,5 +23,5 @@ class SelectKeysNode(ComputeNode):
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.keys)
-        need = Need(inputs[0].name, paths)
+        need = Need(inputs[0].name, paths, picked=True)
         return PerRecord(lambda _: unchanged, query=Query(fields=paths), only_picks=True, needs=[need])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -45,6 +46,7 @@ class Column:
     items: Column | None = None
     fields: dict[str, Column] = field(default_factory=dict)
     irregular: bool = False  # it holds dicts that no struct can
+    has_empty: bool = False  # a dict, which a struct would fill with nulls
 
     def see(self, values: list[Any]) -> None:
         kinds = set(map(type, values))
@@ -62,15 +64,15 @@ class Column:
             elif name == "dict":
                 self._see_dicts(some)
 
-    def type_at(self, path: str) -> pa.DataType:
-        """The type of a top-level field, or an error that names it."""
-        found = self._type()
+    def type_at(self, path: str, worked_on: Container[str] = ()) -> pa.DataType:
+        """The type of a top-level field, or an error that names it.
+
+        What no struct or list keeps intact is JSON as a whole. But if the field is `worked_on`, by its name in lower
+        case, only the innermost such place is, and an empty dict is a struct of nulls.
+        """
+        found = self._type(path, worked_on if path.lower() in worked_on else None)
         if found is None:
-            examples = " and ".join(f"{name} ({show(value)})" for name, value in self.examples.items())
-            raise DataError(
-                f'the field "{path}" holds {examples}, which no one column type keeps intact. '
-                "Leave the field out, or give it one type with a map first."
-            )
+            raise self._mixed(path)
         return found
 
     def array(self, values: list[Any], kind: pa.DataType) -> pa.Array:
@@ -87,7 +89,9 @@ class Column:
             return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items, kind, mask=_nulls(values))
         if self.fields:
             children = [
-                self.fields[child.name].array([value and value.get(child.name) for value in values], child.type)
+                self.fields[child.name].array(
+                    [value.get(child.name) if value else None for value in values], child.type
+                )
                 for child in kind
             ]
             return pa.StructArray.from_arrays(children, fields=list(kind), mask=_nulls(values))
@@ -107,24 +111,40 @@ class Column:
     def _see_dicts(self, values: list[dict[str, Any]]) -> None:
         names = {**self.fields, **dict.fromkeys(field_names(values))}
         distinct = len({name.lower() for name in names if name})  # SQL ignores case in names
-        self.irregular |= not all(values) or distinct < len(names) or len(names) > _MOST_STRUCT_FIELDS
+        self.has_empty |= not all(values)
+        self.irregular |= distinct < len(names) or len(names) > _MOST_STRUCT_FIELDS
         for name in () if self.irregular else names:
             self.fields.setdefault(name, Column()).see([value.get(name) for value in values])
 
-    def _type(self) -> pa.DataType | None:
+    def _mixed(self, path: str) -> DataError:
+        examples = " and ".join(f"{name} ({show(value)})" for name, value in self.examples.items())
+        return DataError(
+            f'the field "{path}" holds {examples}, which no one column type keeps intact. '
+            "Leave the field out, or give it one type with a map first."
+        )
+
+    def _type(self, path: str, worked_on: Container[str] | None) -> pa.DataType | None:
         names = set(self.examples)
         if not names:
             return pa.null()
         if names == {"list"} and self.items:
-            item = self.items._type()
-            return _JSON if item is None or item == _JSON else pa.list_(item)
+            item = self.items._type(path, worked_on)
+            item = _JSON if item is None else item
+            return _JSON if item == _JSON and worked_on is None else pa.list_(item)
         if names == {"dict"}:
-            children = [(name, child._type()) for name, child in self.fields.items()]
-            regular = not self.irregular and all(kind is not None and kind != _JSON for _, kind in children)
-            return pa.struct(children) if regular else _JSON
+            return _JSON if self.irregular or not self.fields else self._struct(path, worked_on)
         if names <= NUMBERS and names != {"integer"}:
             return self._number_type(names)
         return _PLAIN.get(names.pop()) if len(names) == 1 else None
+
+    def _struct(self, path: str, worked_on: Container[str] | None) -> pa.DataType:
+        children = {}
+        for name, child in self.fields.items():
+            kind = child._type(f"{path}.{name}", worked_on)
+            if kind is None and name.lower() in (worked_on or ()):
+                raise child._mixed(f"{path}.{name}")
+            children[name] = _JSON if kind is None else kind
+        return _JSON if worked_on is None and (self.has_empty or _JSON in children.values()) else pa.struct(children)
 
     def _number_type(self, names: set[str]) -> pa.DataType | None:
         if "decimal" not in names:

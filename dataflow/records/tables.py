@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from dataflow.errors import DataError
-from dataflow.records.batches import head, records_from
+from dataflow.records.batches import Read, head, records_from
 from dataflow.records.columns import Column
 from dataflow.records.extended_json import from_json
 from dataflow.records.paths import field
@@ -29,18 +29,19 @@ _BATCH_BYTES = 4_000_000
 
 
 def load(
-    read: Callable[[], Iterable[list[Record]]],
+    read: Read,
     sink: Callable[[pa.Schema, Iterator[pa.RecordBatch]], T],
     wanted: Callable[[str], bool] | None = None,
     always: Sequence[str] = (),
     declared: Mapping[str, str] | None = None,
     widened: Callable[[], None] | None = None,
+    worked_on: Container[str] = (),
 ) -> T:
     """Streams the `wanted` fields into `sink`, with columns and types that fit all the records.
 
     The first batch usually shows them. When a later one does not fit, the records are read and sunk once more.
     The columns in `always` exist even if no record has them, and `declared` types those that hold only nulls.
-    `widened` is called when the batch just read has changed the columns or their types.
+    `widened` is called when the batch just read has changed the columns or their types. For `worked_on`, see `Column`.
     """
     columns = {name: Column() for name in always}
     known = None
@@ -59,7 +60,7 @@ def load(
         return values
 
     def current_schema() -> pa.Schema:
-        kinds = {name: column.type_at(name) for name, column in columns.items()}
+        kinds = {name: column.type_at(name, worked_on) for name, column in columns.items()}
         return pa.schema({n: _declared_type(n, declared) if kind == pa.null() else kind for n, kind in kinds.items()})
 
     def convert(batch: Any, values: dict[str, list[Any]], rest: Iterator[list[Record]]) -> Iterator[pa.RecordBatch]:
@@ -80,9 +81,7 @@ def load(
             return result
 
 
-def to_table(
-    read: Callable[[], Iterable[list[Record]]], always: Sequence[str] = (), declared: Mapping[str, str] | None = None
-) -> pa.Table:
+def to_table(read: Read, always: Sequence[str] = (), declared: Mapping[str, str] | None = None) -> pa.Table:
     return load(read, lambda schema, batches: pa.Table.from_batches(enlarged(batches), schema), None, always, declared)
 
 
@@ -132,7 +131,9 @@ def to_pandas(table: pa.Table) -> Any:
 
 def table_batches(table: Any) -> Iterator[list[Record]]:
     """The records of a pandas, Polars or Arrow table."""
-    if hasattr(table, "iloc") and hasattr(table, "columns"):
+    if hasattr(table, "iloc"):
+        if table.ndim == 1:
+            raise DataError("expected records or a table, but got a pandas Series. Call its `reset_index()` first.")
         yield from _frame_batches(table)
         return
     try:
@@ -149,8 +150,11 @@ def table_batches(table: Any) -> Iterator[list[Record]]:
 
 def _frame_batches(frame: Any) -> Iterator[list[Record]]:
     """Goes around Arrow, which would refuse or convert a column of mixed objects. What pandas calls missing is None."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()  # a named index is data, as after `groupby`
+    levels = [at for at, name in enumerate(frame.index.names) if name not in frame.columns]
+    if any(
+        frame.index.names[at] is not None or frame.index.get_level_values(at).dtype.kind not in "iu" for at in levels
+    ):
+        frame = frame.reset_index(levels)  # only row numbers are no data
     names = list(frame.columns)
     for start in range(0, len(frame), _BATCH_RECORDS):
         part = frame.iloc[start : start + _BATCH_RECORDS]

@@ -75,7 +75,8 @@ def matching(records: list[Record], conditions: list[Condition]) -> list[Record]
 
 
 def _listed(operand: Any) -> list[Any]:
-    operand = from_numpy(operand)
+    if isinstance(operand := from_numpy(operand), re.Pattern):
+        raise TypeError('a compiled pattern equals no value. Write {"~": "..."}')
     if isinstance(operand, range) and operand[MAX_VALUES:]:
         raise ValueError(f"it {TOO_MANY}. Give its ends to >= and <")
     return list(operand) if isinstance(operand, list | tuple | set | frozenset | range) else [operand]

@@ -37,6 +37,7 @@ class Snapshot(ABC):
     own_ids = False  # whether `traced` gives each record an id of its own
     splits_freely = True  # whether `split` needs no pass over the records
     travels = True  # false if a write meanwhile would spoil it for a worker, but not for this process
+    guesses_types = False  # whether it has several pieces, each of which gets its types from its own text
     carries = False  # whether it came from `carrying`
     reusable = False  # whether it holds nothing open, and stays readable for a while whatever is written
 

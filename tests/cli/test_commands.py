@@ -144,3 +144,11 @@ def test_a_type_for_every_column_cannot_stand_beside_a_columns_own(run, project)
     assert "Give it alone" in run("import", "a", "a.csv", "--type", "string", "--type", "n:integer", status=2).stderr
     run("import", "a", "a.csv", "--type", "string")
     assert json.loads(run("head", "a", "--json").stdout) == [{"n": "1", "zip": "2"}]
+
+
+def test_an_import_names_the_flags_that_would_settle_it(run, project):
+    (project / "a.csv").write_text("the day\tn\n01/02/2024\t1\n")
+    said = run("import", "a", "a.csv", status=1).stderr
+    assert '--date-order "dmy" if' in said
+    assert "--type 'the day:string' to" in said
+    run("import", "a", "a.csv", "--date-order", "dmy", "--separator", "\\t")

@@ -126,3 +126,32 @@ def test_a_table_larger_than_the_memory_limit_spills(monkeypatch):
     monkeypatch.setattr(execution, "MEMORY_LIMIT", "48MB")
     table({"text": f"{n:0500}"} for n in range(160_000))
     assert query("SELECT count(*) AS n, sum(length(text)) AS size FROM t") == [{"n": 160_000, "size": 80_000_000}]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("current_user", "ada"), ("range[1]", 5), ("json['a']", 6), ("date_diff(period, day, day)", 0)],
+)
+def test_a_field_that_is_named_like_a_function_or_a_type_is_read(project, expression, expected):
+    record = {"current_user": "ada", "range": [5], "json": {"a": 6}, "period": "day", "day": datetime(2024, 1, 1)}
+    DataNode.create("t").add([record])
+    assert dataflow.query(f"SELECT {expression} AS v FROM t") == [{"v": expected}]
+
+
+def test_describe_sees_every_field(project):
+    DataNode.create("t").add([{"a": 1, "b": 2}])
+    assert dataflow.query("SELECT column_name AS v FROM (DESCRIBE t)") == [{"v": "a"}, {"v": "b"}]
+
+
+@pytest.mark.parametrize("moment", ["ago(INTERVAL 1 DAY)", '"now"()'])
+def test_every_way_to_read_the_clock_keeps_a_node_stale(project, moment):
+    DataNode.create("t").add([{"day": datetime(2024, 1, 1)}])
+    node = SqlQueryNode.create("recent", query=f"SELECT count(*) AS n FROM t WHERE day > {moment}")
+    node.compute()
+    assert node.is_stale()
+
+
+@pytest.mark.parametrize("count", [2, 2000])
+def test_a_made_id_can_be_selected_at_any_size(project, count):
+    DataNode.create("t").add({"n": n} for n in range(count))
+    assert dataflow.query("SELECT count(DISTINCT _id) AS ids, max(n) AS n FROM t") == [{"ids": count, "n": count - 1}]

@@ -236,3 +236,12 @@ def test_a_secret_never_reaches_an_archive(project, monkeypatch):
     with pytest.raises(UsageError, match=r"hold the secret in .* DATAFLOW_SECRET_KEY"):
         dataflow.dump(node, "a.zip")
     assert os.listdir() == ["dataflow.toml"]
+
+
+def test_a_dump_replaces_only_an_archive(project):
+    node = DataNode.create("kept")
+    (project / "kept.csv").write_text("n\n1\n")
+    with pytest.raises(UsageError, match="is no archive"):
+        dataflow.dump(node, "kept.csv")
+    assert (project / "kept.csv").read_text() == "n\n1\n"
+    assert dataflow.dump(node, "kept.zip") == dataflow.dump(node, "kept.zip") == 1

@@ -1,5 +1,6 @@
 import copy
 import math
+import re
 import threading
 import uuid
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -280,3 +281,17 @@ def test_a_read_only_node_reads_collections_and_views_and_writes_nothing(mongo):
         with pytest.raises(UsageError):
             write()
     assert [record["_id"] for record in node.all()] == [1, 2]
+
+
+def test_a_pandas_index_of_labels_is_data_even_with_no_name():
+    frame, node = pd.DataFrame({"n": [3, 1, 2]}), DataNode.create("summary")
+    node.add(frame.agg(["min", "max"]))
+    node.add(frame[frame.n == 2])
+    assert node.all() == [{"index": "min", "n": 1}, {"index": "max", "n": 3}, {"n": 2}]
+    with pytest.raises(DataError, match="Call its `reset_index"):
+        node.add(frame.n)
+
+
+def test_a_compiled_pattern_in_where_points_to_the_operator():
+    with pytest.raises(UsageError, match="a compiled pattern equals no value"):
+        DataNode.create("a").all({"name": re.compile("x")})

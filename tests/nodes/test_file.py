@@ -3,6 +3,7 @@ import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import dataflow
@@ -15,6 +16,7 @@ from dataflow import (
     FunctionNode,
     JoinNode,
     MapNode,
+    NewestNode,
     UsageError,
 )
 from dataflow.checks import Unique
@@ -268,3 +270,43 @@ def test_a_new_file_that_spells_a_column_in_another_case_is_refused(name):
     Path("in", name).write_text("id;town\n4;Rome\n")
     node.compute()
     assert sorted(record["id"] for record in node) == [1, 2, 3, 4]
+
+
+def test_a_csv_target_always_reads_back():
+    records = [{"name": "1,5", "9": 4, "day": "01/02/2024"}]
+    node = FunctionNode.create("made", function=lambda: records, data_node_id=FileNode.create("out", path="out.csv"))
+    node.compute()
+    assert node.all() == records
+
+
+@pytest.mark.parametrize("kind", [JoinNode, NewestNode])
+def test_files_that_give_a_key_in_two_types_are_refused(kind):
+    Path("1.csv").write_text("sku,n\n200,1\n")
+    source, other = FileNode.create("source", path="*.csv"), DataNode.create("other")
+    other.add([{"sku": 200}, {"sku": "200"}])
+    sources, keys = ([source, other], ("key1", "key2")) if kind is JoinNode else ([source], ("id_key", "date_key"))
+    node = kind.create("node", dependency_ids=sources, **dict.fromkeys(keys, "sku"))
+    node.compute()
+    Path("2.csv").write_text("sku,n\n00100,2\n200,3\n")
+    with pytest.raises(ComputeError, match=r'give "sku" as number and as string values.*schema='):
+        node.compute()
+    FileNode.create("source", path="*.csv", schema={"sku": "string"})
+    node.compute()
+    assert node.count({"sku": "200"}) == (2 if kind is JoinNode else 1)
+
+
+@pytest.mark.parametrize("ids", [[101, 102, 103], [9, 7, 5], [1, 2, 4]])
+def test_the_index_that_pandas_wrote_is_a_field(ids):
+    pd.DataFrame({"id": ids, "v": [7, 8, 9]}).set_index("id").to_parquet("a.parquet")
+    node = FileNode.create("a", path="a.parquet")
+    assert node.all() == [{"v": v, "id": key} for v, key in zip((7, 8, 9), ids, strict=True)]
+    assert node.all(fields=["id"], offset=2) == dataflow.query("SELECT id FROM a WHERE v = 9") == [{"id": ids[2]}]
+
+
+def test_pandas_periods_are_not_read_as_numbers():
+    pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M"), "v": [1, 2]}).to_parquet("a.parquet")
+    node = FileNode.create("a", path="a.parquet")
+    for read in (node.all, lambda: dataflow.query("SELECT month FROM a")):
+        with pytest.raises(DataError, match='"month" holds pandas periods'):
+            read()
+    assert node.all(fields=["v"]) == [{"v": 1}, {"v": 2}]

@@ -109,3 +109,15 @@ def test_a_field_that_is_only_passed_on_is_never_decoded(mongo, monkeypatch, job
 def test_a_carried_record_that_grows_too_large_is_refused_by_name():
     with pytest.raises(ComputeError, match=r'16 MB at most\. Its largest field is "big"'):
         computed(JoinNode, [{"k": 1, "big": "x" * 3 * 2**22}], [{"k": 1, "more": "y" * 2**22}], **KEYS)
+
+
+def test_a_made_id_is_a_key_only_where_it_is_selected(store):
+    right = holding("b", [{"v": 1}, {"v": 2}], **store)
+    left = holding("a", [{"k": right.find({"v": 2}, ["_id"])["_id"]}])
+    options = {"dependency_ids": [left, right], "key1": "k", "key2": "_id"}
+    with pytest.raises(ComputeError, match="no `_id` but the hidden one"):
+        JoinNode.create("node", **options).compute()
+    node = JoinNode.create("node", select_keys2=["_id", "v"], **options)
+    node.compute()
+    assert node.all() == [{"k": (key := left.find()["k"]), "b_id": key, "v": 2}]
+    assert node.verify()

@@ -92,3 +92,23 @@ def test_an_upsert_replaces_a_record_whose_field_starts_with_a_dollar(either_ser
     node.add([{"id": 1, "$ price": 1}, {"id": 2}])
     node.add([{"id": 1, "$ price": 2}])
     assert node.all() == [{"id": 1, "$ price": 2}, {"id": 2}]
+
+
+def test_a_misspelt_part_of_a_key_folds_no_records(project):
+    node = UpsertNode.create("stock", index_key=["sku", "shpo"])
+    with pytest.raises(DataError, match=r'no record has "shpo".*Did you mean "shop"'):
+        node.add([{"sku": 1, "shop": "a"}, {"sku": 1, "shop": "b"}])
+    assert node.add([{"sku": 1, "shop": "a", "shpo": None}]) == node.add([{"sku": 2, "other": 1}]) == 1
+
+
+def test_a_csv_file_gives_a_key_in_the_type_that_the_node_holds(project):
+    (project / "text.csv").write_text("sku,left\n00100,5\n200,1\n")
+    (project / "numbers.csv").write_text("sku,left\n200,9\n")
+    node = UpsertNode.create("stock", index_key="sku")
+    node.import_file("text.csv")
+    node.import_file("numbers.csv")
+    assert node.all() == [{"sku": "00100", "left": 5}, {"sku": "200", "left": 9}]
+    node.import_file("numbers.csv", replace=True)
+    with pytest.raises(DataError, match=r"gives the key .sku. as text, such as '00100', but the node holds 200"):
+        node.import_file("text.csv")
+    assert node.all() == [{"sku": 200, "left": 9}]

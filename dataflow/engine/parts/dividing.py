@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dataflow.engine.parts import carrying, per_key, per_pair, per_record, presence
 from dataflow.engine.shapes import Part, PerKey, PerPair, PerRecord, RunAll, Shape, Tally, Whole
@@ -54,12 +53,6 @@ def read_keys(position: int, source: Snapshot, shape: PerKey | PerPair, tally: T
         else per_key.keyed(source, shape, tally),
         0,
     )
-
-
-def judge(shape: Shape, seen: set[tuple[Any, ...]]) -> None:
-    """Raises what only shows once every part is done."""
-    if isinstance(shape, PerPair):
-        per_pair.judge(shape, seen)
 
 
 def _produce(inputs: Sequence[Snapshot], shape: Whole, tally: Tally) -> Batches:

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from dataflow.engine.failures import RecordFailure, whole_on_failure
-from dataflow.engine.parts import buckets, pairs
+from dataflow.engine.parts import buckets, key_types, pairs
 from dataflow.engine.parts.buckets import Bucket
 from dataflow.engine.refreshing import tokens
 from dataflow.engine.shapes import Keyed, Part, PerKey, RunAll, Tally, outputs
 from dataflow.records.batches import Batches, as_record, cut
 from dataflow.records.limits import within_limits
+from dataflow.records.paths import column
 from dataflow.records.values import Record, keys_of
 from dataflow.stores.mongodb.carried import opened
 from dataflow.stores.snapshot import Snapshot
@@ -55,6 +56,7 @@ def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
         return
     for ids, batch in batches:
         keys = shape.keys(batch)
+        key_types.note(tally, 0, (column(batch, path) for path in shape.looks_at or ()))
         tally.trail.note_keys(0, ids, keys)
         yield *tally.trail.wanted(keys, batch), None
 

@@ -7,17 +7,15 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from dataflow.engine.parts import buckets
+from dataflow.engine.parts import buckets, key_types
 from dataflow.engine.parts.buckets import Bucket
 from dataflow.engine.parts.carrying import Carrier, can_carry, merge, merge_into_held, worth_holding
 from dataflow.engine.parts.hash_join import LEFT, RIGHT, joined
 from dataflow.engine.shapes import JoinSide, Keyed, Part, PerPair, RunAll, Tally
-from dataflow.errors import DataError
 from dataflow.records.batches import WARM, Batches, cut
 from dataflow.records.paths import column
-from dataflow.records.values import Record, family, keys_of
+from dataflow.records.values import Record, keys_of
 from dataflow.stores.snapshot import Snapshot
 
 
@@ -46,26 +44,13 @@ def divide(
     return [partial(_from_buckets, pairs[worker::workers], bool(carrier)) for worker in range(workers)]
 
 
-def judge(shape: PerPair, seen: set[tuple[Any, ...]]) -> None:
-    """Refuses two keys that share no type, which cannot have been meant."""
-    for place, paths in enumerate(zip(shape.left.paths, shape.right.paths, strict=True)):
-        left, right = ({fact[2] for fact in seen if fact[:2] == (at, place)} - {"null"} for at in (LEFT, RIGHT))
-        if left and right and not left & right:
-            raise DataError(
-                f'"{paths[LEFT]}" of "{shape.left.name}" holds {", ".join(sorted(left))} values and "{paths[RIGHT]}" '
-                f'of "{shape.right.name}" holds {", ".join(sorted(right))} values, so nothing can match. '
-                "Convert one side with a map first, or give it a `schema`: one stray cell makes a CSV column text."
-            )
-
-
 def keyed(source: Snapshot, shape: PerPair, at: int, tally: Tally, noted: bool = True) -> Iterator[Keyed]:
     """Reads one side, and notes the key of each record."""
     side = _side(shape, at)
     fields = [*side.paths, *side.fields] if side.fields else None
     for ids, batch in tally.read(source, None, fields, spell=True) if noted else tally.trail.read(source, None, fields):
         columns = [column(batch, path) for path in side.paths]
-        for place, values in enumerate(columns):
-            tally.seen |= {(at, place, family(kind)) for kind in set(map(type, values))}
+        key_types.note(tally, at, columns)
         parts = list(map(keys_of, columns))
         keys = parts[0] if len(parts) == 1 else [None if None in key else key for key in zip(*parts, strict=True)]
         if noted:

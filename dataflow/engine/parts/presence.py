@@ -14,10 +14,15 @@ from dataflow.stores.snapshot import Snapshot
 _SAMPLE = 20
 
 
-def require(source: Snapshot, name: str, paths: Sequence[str]) -> None:
+def require(source: Snapshot, name: str, paths: Sequence[str], picked: bool) -> None:
     """Reads only until it has met every path. An empty input passes."""
     sample = list(chain.from_iterable(source.read(Query(limit=_SAMPLE)))) if paths else []
     missing = absent(sample, paths) if sample else []
+    if "_id" in missing and not (picked or source.shows_ids):
+        raise DataError(
+            f'the records of "{name}" have no `_id` but the hidden one that dataflow makes. '
+            'Use another field, or name "_id" among the fields that a SelectKeysNode keeps first.'
+        )
     for batch in source.scan(missing) if missing else ():
         if not (missing := absent(batch, missing)):
             break

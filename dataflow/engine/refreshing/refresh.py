@@ -11,6 +11,7 @@ from dataflow.catalog import writes
 from dataflow.catalog.catalog import Document
 from dataflow.engine.attempt import Attempt
 from dataflow.engine.build import Build
+from dataflow.engine.parts import key_types
 from dataflow.engine.refreshing import stamps
 from dataflow.engine.refreshing.affected import ORIGIN, PARTNER, REACHES_FAR, Affected, affected
 from dataflow.engine.refreshing.choice import FEW_ROWS, MOST_ROWS, WRITE_SECONDS
@@ -92,8 +93,11 @@ def _refuse_costly(build: Build, sources: Sequence[Snapshot], work: Affected, st
 
 def _refuse_doubtful_types(build: Build, stamp: Document, origins: list[Origin]) -> None:
     """A join whose keys share no type is an error. With no new match, only all the records could rule that out."""
+    seen = {*map(tuple, stamp["seen"]), *build.seen}
+    if key_types.typed_apart(build.shape, build.inputs, seen):
+        raise NeedsRebuild("its files may give a key in several types")
     if isinstance(build.shape, PerPair) and all(NONE in origin for origin in origins):
-        kinds = {(place, kind) for _, place, kind in (*stamp["seen"], *build.seen) if kind != "null"}
+        kinds = {(place, kind) for _, place, kind in seen if kind != "null"}
         if len(kinds) > len({place for place, _ in kinds}):
             raise NeedsRebuild("its keys have several types, and may no longer share one")
 

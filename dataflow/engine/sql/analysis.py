@@ -12,17 +12,19 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from dataflow.engine.sql.keywords import with_names_quoted
+from dataflow.engine.sql.nesting import worked_on
 from dataflow.engine.sql.text import DIALECTS, TOO_DEEP, edited, fault_of, statements_of, tokens_of
 from dataflow.errors import UsageError
 
 _CLOCK = re.compile(
-    r"(?i)\b(?:(?:now|today|age|get_current_time\w*|transaction_timestamp|current_local\w+)\s*\("
+    r"(?i)\b(?:(?:now|today|age|ago|get_current_time\w*|transaction_timestamp|current_local\w+)\s*\("
     r"|(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b)"
 )
 _SERVER_CLOCK = re.compile(  # in the query as written. PostgreSQL reads 'now' and 'today' as times.
     r"(?i)\b(?:(?:(?:clock|statement)_timestamp|timeofday|sysdate|curdate|curtime)\s*\(|unix_timestamp\s*\(\s*\)"
     r"|utc_(?:date|time|timestamp)\b)|'(?:now|today|tomorrow|yesterday)'"
 )
+_UNLESS_A_COLUMN = re.compile(r"current_\w+|session_user|localtime(stamp)?")  # else they are functions
 _NOT_COLUMNS = (exp.Table, exp.TableAlias, exp.Alias)
 _GENERATORS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree"}
 _UNPACKS = re.compile("json|regexp_|string_to_table|generate_subscripts|xmltable")
@@ -47,7 +49,9 @@ class Mention(NamedTuple):
 
 class Analysis(NamedTuple):
     tables: list[Table]
-    names: frozenset[str]  # every name that could be a column's
+    names: frozenset[str]  # every name that looks like a column's
+    words: frozenset[str]  # in lower case. sqlglot takes some columns for types, units or functions.
+    worked_on: frozenset[str]
     columns: list[tuple[Table | None, str]]  # those that surely are, with their table where that is sure too
     shared: frozenset[str]  # those in a USING
     reads_all: bool  # it has a `*`, or something like it
@@ -93,12 +97,14 @@ def _analysed(query: str, engine: str) -> Analysis:
     shared = frozenset(name.name for join in tree.find_all(exp.Join) for name in join.args.get("using") or ())
     columns += [(None, name) for name in shared]
     named = (name for name in tree.find_all(exp.Identifier) if not isinstance(name.parent, _NOT_COLUMNS))
-    names = frozenset(name.name for name in named)
+    words = frozenset(token.text.lower() for token in tokens_of(query, DIALECTS[engine]))
+    names = frozenset(name.name for name in named) | frozenset(filter(_UNLESS_A_COLUMN.fullmatch, words))
     code = tree.transform(lambda node: exp.Null() if isinstance(node, exp.Literal | exp.Identifier) else node)
     reads_clock = bool(_CLOCK.search(code.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE)))
+    reads_clock |= any(_CLOCK.fullmatch(f"{each.name}(") for each in tree.find_all(exp.Anonymous))  # in quotes
     reads_clock |= engine != "duckdb" and bool(_SERVER_CLOCK.search(query))
     facts = _reads_all(tree), _is_ordered(tree), reads_clock
-    return Analysis(list(tables.values()), names, columns, shared, *facts, sorted(mentions))
+    return Analysis(list(tables.values()), names, words, worked_on(tree), columns, shared, *facts, sorted(mentions))
 
 
 def with_sources(query: str, engine: str, sources: Sequence[str]) -> str:
@@ -124,7 +130,8 @@ def _parse(query: str, dialect: str) -> exp.Query:
         line, near, cause = fault_of(error)
         raise UsageError(f'the SQL is wrong near "{near}" on line {line}: {cause}.') from None
     if len(statements) != 1 or not isinstance(statements[0], exp.Query) or statements[0].find(exp.Into, exp.DML):
-        raise UsageError("the SQL must be one SELECT.")
+        pivots = len(statements) == 1 and isinstance(statements[0], exp.Pivot)
+        raise UsageError("the SQL must be one SELECT." + " Write SELECT * FROM (PIVOT ...)." * pivots)
     return statements[0]
 
 
@@ -141,7 +148,7 @@ def _check_generator(source: exp.Table, engine: str) -> None:
 def _reads_all(tree: exp.Query) -> bool:
     if any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star)):
         return True
-    if tree.find(exp.Columns, exp.Pivot, exp.PositionalColumn):
+    if tree.find(exp.Columns, exp.Pivot, exp.PositionalColumn, exp.Describe, exp.Summarize):
         return True
     if any(join.method.upper() == "NATURAL" for join in tree.find_all(exp.Join)):
         return True

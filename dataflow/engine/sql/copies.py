@@ -22,7 +22,7 @@ from dataflow.engine.refreshing.tokens import of_ids
 from dataflow.engine.shapes import Tally
 from dataflow.engine.sql.drafts import Draft, opened
 from dataflow.records import tables
-from dataflow.records.batches import Batches
+from dataflow.records.batches import Batches, Read
 from dataflow.records.values import Record, id_keys
 from dataflow.stores.snapshot import NeedsRebuild, Snapshot
 
@@ -41,10 +41,11 @@ class Reading(NamedTuple):
     wanted: Callable[[str], bool]
     always: Sequence[str]
     declared: Mapping[str, str]
-    label: str  # differs where `wanted` does
+    worked_on: frozenset[str]
+    label: str  # differs where `wanted` or `worked_on` does
 
-    def run(self, read: Callable[[], Batches], sink: Any, widened: Callable[[], None] | None = None) -> Any:
-        return tables.load(read, sink, self.wanted, self.always, self.declared, widened)
+    def run(self, read: Read, sink: Any, widened: Callable[[], None] | None = None) -> Any:
+        return tables.load(read, sink, self.wanted, self.always, self.declared, widened, self.worked_on)
 
 
 def load(source: Snapshot, reading: Reading, sink: Sink, tally: Tally) -> list[str] | None:

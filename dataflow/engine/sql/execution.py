@@ -57,7 +57,7 @@ def execute(query: str, sources: Sequence[Source], folder: Path, tally: Tally) -
             try:
                 connection.execute(query)
             except duckdb.BinderException:
-                # A field may be spelt in another case, and the message should offer the fields that do exist.
+                # A field may be spelt in another case or like a type, and the message should offer those that exist.
                 tally.rows_read = 0
                 _load_all(connection, by_table, analysis, tally, thorough=True)
                 connection.execute(query)
@@ -117,7 +117,7 @@ def _load(
     """Loads the columns that the query could mean, and returns their names."""
     sampled = [*field_names(sample), *source.schema]
     spelt = {name.lower() for name in query.names.intersection(sampled)}
-    other_case = {name.lower() for name in query.names} - spelt
+    other_case = ({name.lower() for name in query.names} | (query.words if thorough else set())) - spelt
 
     def wanted(name: str) -> bool:
         return query.reads_all or name in query.names or name.lower() in other_case
@@ -132,8 +132,8 @@ def _load(
 
     before = tally.rows_read
     fields = None if query.reads_all or thorough else sorted({*query.names, *filter(wanted, sampled)})
-    label = repr(query.reads_all or (sorted(query.names), sorted(other_case), thorough))
-    reading = copies.Reading(fields, wanted, list(filter(wanted, source.schema)), source.types, label)
+    label = repr([query.reads_all or (sorted(query.names), sorted(other_case), thorough), sorted(query.worked_on)])
+    reading = copies.Reading(fields, wanted, list(filter(wanted, source.schema)), source.types, query.worked_on, label)
     names: list[str] | None
     try:
         if columns := source.snapshot.columns(wanted):

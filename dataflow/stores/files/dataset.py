@@ -28,7 +28,7 @@ def name_for(options: Mapping[str, Any]) -> str:
 
 class Files(Database):
     def dataset(self, name: str, indexes: Sequence[Index], options: Mapping[str, Any]) -> FileDataset:
-        reading = {option: options.get(option) for option in READING}
+        reading = {option: options.get(option) for option in READING} | ({"own": True} if options.get("_own") else {})
         return FileDataset(self, name, (), options["schema"] or {}, options["path"], options["path_key"], reading)
 
     def observe(self, names: Sequence[str], memory: dict[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -55,6 +55,8 @@ class FileDataset(WholeDataset):
         return bool(matches(self.path))
 
     def absence(self, node_name: str) -> str:
+        if Path(self.path).is_dir():
+            return f'"{node_name}" reads {self.path}, which is a folder. Give it a glob, such as "**/*.parquet" there.'
         return (
             f'"{node_name}" reads {self.path}, which matches no file. '
             "Put the file there, or, if it or the project has moved, define the node again with its `path`."

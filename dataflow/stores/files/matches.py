@@ -5,7 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,6 +26,24 @@ def matches(pattern: str) -> dict[str, Path]:
     rest = str(Path(pattern).relative_to(root))
     names = [rest] if os.path.isfile(pattern) else sorted(glob.glob(rest, root_dir=root, recursive=True))
     return {name: root / name for name in names if os.path.isfile(root / name)}
+
+
+def covered(pattern: str, paths: Collection[str]) -> list[str]:
+    """Those of the paths that `matches` will give once their files exist."""
+    if os.path.isfile(pattern) or not glob.has_magic(pattern):
+        return [pattern] if pattern in paths else []
+    root = root_of(pattern)
+    steps, start = Path(pattern).relative_to(root).parts, os.path.join(root, "")
+    return [path for path in paths if path.startswith(start) and _fits(steps, path.removeprefix(start).split("/"))]
+
+
+def _fits(steps: Sequence[str], names: Sequence[str]) -> bool:
+    if not steps or not names:
+        return not steps and not names
+    visible = steps[0].startswith(".") or not names[0].startswith(".")
+    if steps[0] == "**":
+        return _fits(steps[1:] or ["*"], names) or (visible and _fits(steps, names[1:]))
+    return visible and fnmatchcase(names[0], steps[0]) and _fits(steps[1:], names[1:])
 
 
 def identity_of(files: Iterable[tuple[str, Path]]) -> str:

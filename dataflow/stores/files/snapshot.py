@@ -105,6 +105,10 @@ class FileSnapshot(EvaluatedSnapshot):
     def splits_freely(self) -> bool:  # type: ignore[override]
         return len(self.files) > 1 or all(map(self._cutter, self.files))
 
+    @property
+    def guesses_types(self) -> bool:  # type: ignore[override]
+        return any(self.headers.values())
+
     def identity(self) -> str:
         return identity_of((file.name, file.path) for file in self.files)
 

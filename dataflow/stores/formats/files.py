@@ -66,13 +66,16 @@ def read_source(
     fields: Sequence[str] | None = None,
     /,
     format: str | None = None,
+    own: bool = False,
     **options: Any,
 ) -> Iterator[Record]:
-    """The records have at least the paths in `fields`."""
+    """The records have at least the paths in `fields`. An `own` file came from `write_records`."""
     kind = _format_of(source.name, source.path, format)
     options = _given(source.path, kind, options)
     if schema and "types" in kind.options:
         options["schema"] = schema
+    if own and kind.options is csv_options.NAMES:
+        options["own"] = True
     if kind.by_columns:
         options["fields"] = fields
     return naming(source, partial(kind.read, **options))

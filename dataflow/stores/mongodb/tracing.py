@@ -59,7 +59,7 @@ class TracedCollection(MongoSnapshot):
         query = query or Query()
         paths = query.paths() or fields
         projection = queries.projection(paths and ["_id", *paths], with_id=True)
-        keeps_id = self.shows_ids or "_id" in (query.fields or ())
+        keeps_id = self.shows_ids or "_id" in (query.fields or fields or ())
         for batch in self._fetch(query, projection) if self.ids is None else self._picked(self.ids, projection):
             if batch := matching(batch, query.conditions):
                 ids = list(map(dict.__getitem__ if keeps_id else dict.pop, batch, repeat("_id")))

@@ -144,7 +144,8 @@ def test_a_wrong_option_is_refused(load, options, message):
         ("price\n1.5\n2\nn/a\n", "line 4, column \"price\": 'n/a' is no float, so the whole column is text"),
         ("price\nUSD\n1.5\n2\n", "line 2, column \"price\": 'USD' is no float"),
         ("a,b\n1\n2,3\n", "1 row(s) have fewer cells"),
-        ("1,2.5\n3,4.5\n", "line 1 looks like data"),
+        ("1,2\n3,4\n", "line 1 looks like data"),
+        ("day\n31-Jan-24\n", 'To read dates, pass date_order="dmy"'),
         ("Sales\n\na,b\n1,2\n", "the header is on line 3"),
     ],
 )
@@ -281,3 +282,34 @@ def test_the_page_of_a_failed_download_is_refused(load, page):
     with pytest.raises(DataError, match="holds a web page"):
         load(page)
     assert load("<html>\nx\n", header_line=1) == [{"<html>": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option", "first"),
+    [
+        ("1,Ada\n2,Bob\n", "line 1 looks like a record", {"header_line": 1}, {"1": 2, "Ada": "Bob"}),
+        ("Ada,36.5\nBob,41\n", "line 1 looks like a record", {"header_line": 1}, {"Ada": "Bob", "36.5": 41}),
+        ("2024-01-31,a\n2024-02-01,b\n", "line 1 looks like a record", {}, None),
+        ("Ware;Preis, EUR\nApfel;1,50\n", "separator=", {"separator": ";"}, {"Ware": "Apfel", "Preis, EUR": 1.5}),
+        ("a;b, c, d\nx;1,5\n", "separator=", {"separator": ";"}, {"a": "x", "b, c, d": 1.5}),
+        ("City, State\tn\nOslo, NO\t1\n", "separator=", {"separator": "\t"}, {"City, State": "Oslo, NO", "n": 1}),
+        ("id,,name\n1,,Ada\n\nA3,x,Cy\n4,,Di\n", "line 1 may be the header", {}, None),
+        ("Statement,EUR\n\ntext,sum\na,5\n", "line 3 may be the header", {"header_line": 3}, {"text": "a", "sum": 5}),
+        ("d\n31-Jan-24\n", "date_order=", {"date_order": "dmy"}, {"d": date(2024, 1, 31)}),
+    ],
+)
+def test_a_layout_that_could_be_misread_is_refused(load, content, message, option, first):
+    with pytest.raises(DataError, match=message):
+        load(content, types={"d": "date"} if "date_order" in option else None)
+    assert not option or load(content, **option)[0] == first
+
+
+@pytest.mark.parametrize(
+    "header", ["land,2019,2020", "land,1,2", ",0,1", "land,1/22/20,1/23/20", "land,1st,2nd", "land,5,total"]
+)
+def test_names_that_start_with_a_digit_can_be_a_header(load, header):
+    assert [list(record.values()) for record in load(f"{header}\nx,7,8\n")] == [["x", 7, 8]]
+
+
+def test_a_number_with_both_marks_has_one_reading(load):
+    assert load('a,n\nx,"1.234,56"\n') == [{"a": "x", "n": 1234.56}]

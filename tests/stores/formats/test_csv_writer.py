@@ -1,4 +1,5 @@
 import io
+import re
 from datetime import UTC
 from decimal import Decimal
 from uuid import UUID
@@ -87,4 +88,5 @@ def test_any_typed_columns_come_back_exactly(round_trip, rows, name):
 @given(st.lists(awkward.map(str.strip), min_size=1, max_size=3), st.sampled_from(["a.csv", "a.tsv"]), st.data())
 def test_any_text_comes_back_exactly(round_trip, names, name, data):
     records = data.draw(st.lists(st.fixed_dictionaries(dict.fromkeys(names, st.none() | awkward)), max_size=4))
-    assert round_trip(records, name, types="string") == records
+    numbered = records and any(re.match(r"[-+]?\d", each) for each in names)  # which may pass for a record
+    assert round_trip(records, name, types="string", header_line=1 if numbered else None) == records

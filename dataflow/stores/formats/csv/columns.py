@@ -15,7 +15,7 @@ from dataflow.errors import DataError
 from dataflow.records.extended_json import from_json
 from dataflow.records.values import NUMBERS, show
 from dataflow.stores.formats.csv.cells import Cells, as_numbers
-from dataflow.stores.formats.csv.dates import Dates, depends_on_order, has_short_year
+from dataflow.stores.formats.csv.dates import Dates, depends_on_order, has_named_month_and_short_year, has_short_year
 from dataflow.stores.formats.csv.formulas import unguard
 from dataflow.stores.formats.csv.numbers import Numbers
 from dataflow.stores.formats.csv.options import Options
@@ -86,7 +86,7 @@ class Cell(NamedTuple):
 def _readings(declared: str | None, options: Options) -> list[Reading]:
     numbers: list[Reading] = [Numbers(mark, declared) for mark in options.decimal or ".,"]
     orders = [options.date_order] if options.date_order else ["dmy", "mdy", "ymd"]
-    dates: list[Reading] = [Dates(order, declared) for order in orders]
+    dates: list[Reading] = [Dates(order, declared, bool(options.date_order)) for order in orders]
     if declared is None:
         return [*numbers, *dates, _Simple("boolean", lambda cell: _BOOLEANS[cell.lower()])]
     if declared in _PARSERS:
@@ -145,10 +145,15 @@ class Column:
         if self.empty or not self._readings:
             return
         reading: Reading | None = self._readings[0]
-        if self._open and self._readings[0].type in NUMBERS:
-            reading = self._settle_mark(self._open, evidence, separator)
-        elif self._open:
-            reading = self._settle_order(self._open, evidence)
+        try:
+            if self._open and self._readings[0].type in NUMBERS:
+                reading = self._settle_mark(self._open, evidence, separator)
+            elif self._open:
+                reading = self._settle_order(self._open, evidence)
+        except DataError:
+            if self._declared or not self._options.own:
+                raise
+            reading = None
         self._parse = reading.parser() if reading else None
 
     def convert(self, column: Cells) -> Sequence[object]:
@@ -173,7 +178,9 @@ class Column:
                 f"{where} cannot be read as {self._declared}, or is spelled unlike the other cells. "
                 f'Correct it, or pass types={{"{self.name}": "string"}}.'
             )
-        if fitted >= len(misfits) and not _is_code(cell.text):
+        if has_named_month_and_short_year(cell.text) and not self._options.date_order:
+            self.warning = f'{where} stays text, as its year has two digits. To read dates, pass date_order="dmy".'
+        elif fitted >= len(misfits) and not _is_code(cell.text):
             self.warning = (
                 f"{where} is no {nearest.type}, so the whole column is text. "
                 f'To insist, and read marks such as N/A as missing, pass types={{"{self.name}": "{nearest.type}"}}.'
@@ -188,11 +195,15 @@ class Column:
             usual = {"."} if separator != ";" and "," not in cell.text else set()
             if chosen := self._only(evidence & {".", ","} or usual):
                 return chosen
-        elif first.choice == "." or separator != "," or self._declared:
+        elif first.choice == "." or separator != "," or self._declared or self._has_both_marks(cell):
             return first
         elif first.type == "integer":  # 1.234.567, among commas, is more likely a version or a code
             return None
         raise self._ambiguous(cell, 'decimal="." or decimal="," to say which is the decimal mark')
+
+    def _has_both_marks(self, cell: Cell) -> bool:
+        """1.234,5 is no list of two numbers. But dataflow never writes a number so."""
+        return {".", ","} <= {*cell.text} and not self._options.own
 
     def _settle_order(self, cell: Cell, evidence: set[str]) -> Reading:
         if self._options.date_order:

@@ -25,13 +25,17 @@ _split = re.compile(
     rf"(?P<day>[0-9A-Za-z ,./-]{{6,20}}?)(?:(?:T|,? +)(?P<hour>[0-9]{{1,2}})(?P<rest>:[0-9]{{2}}(?:{_SECONDS})?)"
     rf"\s?(?P<half>[AaPp][Mm])? ?(?:UTC|GMT)?(?P<zone>{_ZONE})?)?"
 ).fullmatch
-depends_on_order = re.compile(r"([0-9]{1,2})[-/.](?!\1[-/.][0-9]{4})[0-9]").match
-has_short_year = re.compile(r"[0-9]{1,2}/[0-9]{1,2}/[0-9]{2}(?![0-9])").match
+_MONTH = "(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_NAMED = rf"([0-9]{{1,2}})[- ]({_MONTH})[- ]([0-9]{{2}})(?![0-9])"  # as Excel writes 31-Jan-24
+has_named_month_and_short_year = re.compile(_NAMED).match
+depends_on_order = re.compile(rf"([0-9]{{1,2}})[-/.](?!\1[-/.][0-9]{{4}})[0-9]|{_NAMED}").match
+has_short_year = re.compile(rf"[0-9]{{1,2}}/[0-9]{{1,2}}/[0-9]{{2}}(?![0-9])|{_NAMED}").match
 _DAYS = [  # each with the order of its parts, where the spelling tells it
     (re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})"), "ymd"),
     (re.compile(r"([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})"), None),
     (re.compile(r"([0-9]{1,2})/([0-9]{1,2})/([0-9]{2})"), None),
     (re.compile(r"([0-9]{1,2})[- ]([A-Za-z]{3,9})[- ]([0-9]{4})"), "dmy"),
+    (re.compile(_NAMED), None),
     (re.compile(r"([A-Za-z]{3,9})\.? ([0-9]{1,2}),? ([0-9]{4})"), "mdy"),
 ]
 
@@ -39,11 +43,12 @@ _DAYS = [  # each with the order of its parts, where the spelling tells it
 class Dates:
     """What a column's cells are when read as dates with one `order` of day, month and year."""
 
-    def __init__(self, order: str, declared: str | None = None) -> None:
+    def __init__(self, order: str, declared: str | None = None, ordered: bool = False) -> None:
         self.choice = order
         self.type = declared or "date"
         self.plain = True  # whether every cell is ISO 8601, to which the order makes no difference
         self._declared = declared is not None
+        self._expected = self._declared or ordered  # whether the caller said that there are dates
 
     def unusual(self, cells: Cells) -> Cells:
         return without(cells, _SURE_DAY + _SURE_TIME * (self.type == "datetime"))
@@ -62,6 +67,8 @@ class Dates:
         try:
             moment = self._moment(cell)
         except (ValueError, OverflowError):
+            return False
+        if not self._expected and has_named_month_and_short_year(cell):
             return False
         timed = ":" in cell
         if timed and self._declared and self.type == "date":

@@ -6,6 +6,7 @@ import csv
 import re
 from collections import Counter
 from contextlib import suppress
+from itertools import zip_longest
 from typing import NamedTuple
 
 from dataflow.errors import DataError
@@ -16,6 +17,8 @@ _SAMPLE_ROWS = 100
 _QUOTED = re.compile(r'"[^"]*"?')
 # Years often head columns. Anything else that starts like a number or a date is data.
 _is_data = re.compile(r"\s*(?!(?:19|20)\d\d\s*$)[-+]?\d").match
+_is_number = re.compile(r"[-+]?\d++(?:[.,]\d++)?").fullmatch
+_is_moment = re.compile(r"\d[-+\d.,:/TZ ]{1,40}").fullmatch
 
 
 class Row(NamedTuple):
@@ -40,27 +43,88 @@ def first_rows(lines: list[str], separator: str, skipped: int = 0) -> list[Row]:
 
 
 def find_separator(lines: list[str], usual: str) -> str:
-    """The separator that makes the best table of the lines. The `usual` one wins a tie."""
+    """The separator that makes the best table of the lines. The `usual` one wins a tie, unless it is a comma."""
     unquoted = _QUOTED.sub("", "".join(lines))
     others = [separator for separator in SEPARATORS if separator in unquoted]
-    return max([usual, *others], key=lambda separator: _fit(first_rows(lines, separator)))
+    tables = {separator: first_rows(lines, separator) for separator in (usual, *others)}
+    best = max(tables, key=lambda separator: _fit(tables[separator]))
+    for other in tables.keys() - {best} if best == usual == "," else ():
+        if _is_regular(tables[other]) and (not _is_regular(tables[best]) or _fit(tables[other]) == _fit(tables[best])):
+            raise DataError(f'its cells may be separated by "," or by {other!r}. Pass separator= to say which.')
+    return best
 
 
 def find_header(rows: list[Row]) -> Row:
-    """The row that names the columns. Raises if two rows could."""
-    header = _header_below_title(rows)
-    if header is None or _has_title(rows):
-        return header or rows[0]
-    first = rows[0]
-    raise DataError(
-        f"line {header.line} fills {len(header.cells)} cells, more than line {first.line} has names for: "
-        f"{show(first.cells)}. Pass header_line={header.line} or header_line={first.line} to say which is the header."
-    )
+    """The row that names the columns. Raises if two rows could, or none."""
+    first, header = rows[0], _header_below_title(rows)
+    if header and not _has_title(rows):
+        raise DataError(
+            f"line {header.line} fills {len(header.cells)} cells, more than line {first.line} has names for: "
+            f"{show(first.cells)}. {_choice(header, first)}"
+        )
+    if other := _rival(rows, header or first):
+        raise DataError(f"line {other.line} may be the header: {show(other.cells)}. {_choice(other, header or first)}")
+    if header is None and _is_record(first, rows[1:]):
+        raise DataError(
+            f"line {first.line} looks like a record, not a header: {show(first.cells)}. "
+            f"Add a line of names above it, or pass header_line={first.line} if it is one."
+        )
+    return header or first
 
 
 def looks_like_data(row: Row) -> bool:
     """Whether most of the row's cells are numbers or dates."""
     return 2 * len(list(filter(_is_data, row.cells))) > len(row.cells)
+
+
+def _choice(one: Row, other: Row) -> str:
+    return f"Pass header_line={one.line} or header_line={other.line} to say which is the header."
+
+
+def _rival(rows: list[Row], header: Row) -> Row | None:
+    """The start of a table in what was taken for a title, or names below a title that was taken for the header."""
+    width = len(header.cells)
+    if header is not rows[0]:
+        above = rows[: rows.index(header)]
+        filled = [row for row in above if len(row.cells) == width < 2 * sum(map(bool, row.cells))]
+        return filled[0] if len(filled) > 1 else None
+    if len(rows) > 2 and _are_apart(header, rows[1]) and not _are_apart(rows[1], rows[2]):
+        names = rows[1].cells
+        if len(names) >= width > 1 and all(names) and not any(map(_is_data, names)) and _kinds(rows[2:]):
+            return rows[1]
+    return None
+
+
+def _is_record(first: Row, below: list[Row]) -> bool:
+    """Whether it has a number or a date wherever the rows below do. Years, and 1, 2, 3, may head columns."""
+    cells = {at: cell.strip() for at, cell in enumerate(first.cells)}
+    kinds = _kinds(below)
+    mine = [cells.get(at, "") for at in kinds]
+    if len(mine) > 1 and mine[0].isdecimal() and mine == [str(int(mine[0][:9]) + at) for at in range(len(mine))]:
+        return False
+    return bool(kinds) and all(
+        _is_data(cell) and _kind(cell) in kinds[at] for at, cell in zip(kinds, mine, strict=True)
+    )
+
+
+def _kinds(rows: list[Row]) -> dict[int, set[str]]:
+    """For each column that holds only numbers or dates, the ways in which they are spelt."""
+    columns = enumerate(zip_longest(*(row.cells for row in rows), fillvalue=""))
+    found = {at: {_kind(cell) for cell in map(str.strip, column) if cell} for at, column in columns}
+    return {at: kinds for at, kinds in found.items() if kinds and "" not in kinds}
+
+
+def _kind(cell: str) -> str:
+    """Empty for text."""
+    return "number" if _is_number(cell) else re.sub(r"\d+", "9", cell) if _is_moment(cell) else ""
+
+
+def _is_regular(rows: list[Row]) -> bool:
+    return len(rows) > 1 and {len(row.cells) for row in rows} == {len(rows[0].cells)} != {1}
+
+
+def _are_apart(row: Row, following: Row) -> bool:
+    return following.line > row.line + 1 + sum(cell.count("\n") for cell in row.cells)
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -90,6 +154,6 @@ def _has_title(rows: list[Row]) -> bool:
         return False
     at = rows.index(header)
     above, below = rows[:at], rows[at + 1 :]
-    if header.line > above[-1].line + 1 + sum(cell.count("\n") for cell in above[-1].cells):
+    if _are_apart(above[-1], header):
         return True
     return all(len(row.cells) == 1 for row in above) and any(_is_data(cell) for row in below for cell in row.cells)

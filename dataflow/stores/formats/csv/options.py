@@ -23,6 +23,7 @@ class Options:
     separator: str | None = None
     header_line: int | None = None
     schema: Mapping[str, str] = field(default_factory=dict)  # the node's own; unlike `types`, it may name other fields
+    own: bool = False  # dataflow wrote it: the first line has the names, and a cell that could be read two ways is text
 
     def __post_init__(self) -> None:
         types, separator, line = self.types, self.separator, self.header_line
@@ -52,4 +53,4 @@ def _require(valid: bool, option: str, value: Any, wanted: str) -> None:
         raise UsageError(f"{option}={value!r} is not valid. It must be {wanted}.")
 
 
-NAMES = [option.name for option in fields(Options) if option.name != "schema"]
+NAMES = [option.name for option in fields(Options) if option.name not in ("schema", "own")]

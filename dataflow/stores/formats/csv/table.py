@@ -57,10 +57,11 @@ class Table:
             raise DataError(f"the first {len(lines):,} lines are empty. Remove them, or pass header_line=.")
         if not rows and not options.header_line and "".join(lines).strip() != NO_COLUMNS:
             raise DataError("it is empty, with not even a header. Fetch it again, or give it its header line.")
-        header = (rows[0] if options.header_line else find_header(rows)) if rows else Row(self._skipped + 1, [])
+        known = options.header_line or options.own
+        header = (rows[0] if known else find_header(rows)) if rows else Row(self._skipped + 1, [])
         if rows and header is not rows[0]:
             self.warnings.append(f"the header is on line {header.line}, and the lines above it were skipped.")
-        if looks_like_data(header) and not options.header_line:
+        if looks_like_data(header) and not known:
             self.warnings.append(f"line {header.line} looks like data, but was taken as the header.")
         self._skipped = header.line - 1
         cells, self._padded = self._header() if rows else ([], False)

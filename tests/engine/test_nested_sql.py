@@ -1,0 +1,55 @@
+"""A query means the same whatever else its nested fields hold."""
+
+import pytest
+
+import dataflow
+from dataflow import DataError
+from dataflow.engine.sql import copies
+from tests.support.nodes import holding
+
+REGULAR = [
+    {"id": 1, "meta": {"city": "Oslo", "n": 9}, "items": [{"sku": "a"}, {"sku": "b"}], "tags": ["x", "y"]},
+    {"id": 2, "meta": {"city": "Rome", "n": 10}, "items": [], "tags": []},
+]
+ODD = [
+    {"id": 3, "meta": {}, "items": [{"sku": "c", "options": {}}], "tags": ["a", 1]},
+    {"id": 4, "meta": {"extra": [1, "a"], "mixed": 1}, "items": [{}]},
+    {"id": 5, "meta": {"mixed": "1"}},
+]
+
+
+@pytest.fixture(params=[1, 1000], ids=["copied", "plain"])
+def events(request, project, monkeypatch):
+    monkeypatch.setattr(copies, "FEWEST_ROWS", request.param)
+    return holding("events", REGULAR)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT max(meta.n), count(meta.city), min(upper(e.meta.city)) FROM events e", [10, 2, "OSLO"]),
+        ("SELECT id FROM events ORDER BY meta.n DESC LIMIT 1", [2]),
+        ("SELECT id FROM events WHERE Meta['city'] = 'Oslo'", [1]),
+        ("SELECT len(items), items[1].sku, len(tags), tags[1] FROM events WHERE id = 1", [2, "a", 2, "x"]),
+        ("WITH a AS (SELECT meta AS b FROM events), c AS (SELECT b AS d FROM a) SELECT max(d.n) FROM c", [10]),
+        ("SELECT max((meta->>'n')::INT) FROM events", [10]),
+    ],
+)
+def test_an_odd_record_changes_no_other_records_result(events, query, expected):
+    assert [list(row.values()) for row in dataflow.query(query)] == [expected]
+    events.add(ODD)
+    assert [list(row.values()) for row in dataflow.query(query)] == [expected]
+
+
+@pytest.mark.parametrize("query", ["FROM events", "WITH a AS (SELECT id, meta, items, tags FROM events) FROM a"])
+def test_what_is_only_passed_on_stays_intact(events, query):
+    events.add(ODD)
+    assert dataflow.query(query) == [{"items": None, "tags": None} | record for record in REGULAR + ODD]
+
+
+def test_a_nested_field_of_mixed_types_is_refused_only_where_it_is_worked_on(events):
+    events.add(ODD)
+    assert dataflow.query("SELECT meta.mixed FROM events WHERE id > 3") == [{"mixed": 1}, {"mixed": "1"}]
+    assert dataflow.query("SELECT sum(meta.mixed::INT) AS n FROM events") == [{"n": 2}]
+    with pytest.raises(DataError, match=r'"meta\.mixed" holds integer'):
+        dataflow.query("SELECT max(meta.mixed) FROM events")
