@@ -16,7 +16,7 @@ from dataflow.settings import Project
 from tests.support.mongod import own_server
 from tests.support.processes import COMMAND
 
-pytest_plugins = ["tests.support.stores", "tests.support.selection"]
+pytest_plugins = ["tests.support.stores", "tests.support.selection", "tests.support.capped"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

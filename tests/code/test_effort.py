@@ -5,10 +5,7 @@ from functools import partial
 
 import pytest
 
-from dataflow import MapNode, MapReduceNode
 from dataflow.code.effort import is_quick
-from dataflow.engine.workers.pool import Pool
-from tests.support.nodes import holding
 
 RATE = 1.2
 TABLE = {"a": time.sleep}
@@ -79,20 +76,3 @@ def test_picking_and_combining_values_is_quick(function):
 )
 def test_anything_else_may_be_slow(function):
     assert not is_quick(function)
-
-
-@pytest.mark.usefixtures("project")
-@pytest.mark.parametrize(
-    ("kind", "options", "shared"),
-    [
-        (MapNode, {"function": lambda record: {"n": record["n"] + 1}}, False),
-        (MapNode, {"function": lambda record: {"n": os.getpid()}}, True),
-        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: sum(values)}, False),
-        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: os.getpid()}, True),
-    ],
-)
-def test_a_first_run_starts_workers_only_for_code_that_may_be_slow(monkeypatch, kind, options, shared):
-    calls, real = [], Pool.map
-    monkeypatch.setattr(Pool, "map", lambda *arguments: calls.append(1) or real(*arguments))
-    kind.create("node", dependency_ids=[holding("a", [{"n": n} for n in range(1000)])], **options).compute(jobs=2)
-    assert bool(calls) == shared

@@ -9,8 +9,9 @@ import pytest
 from mongoengine import StringField
 
 import dataflow
-from dataflow import ComputeError, ComputeNode, DataNode, FunctionNode, GroupNode, MapNode
+from dataflow import ComputeError, ComputeNode, DataNode, FunctionNode, GroupNode, MapNode, MapReduceNode
 from dataflow.engine.schedule import Schedule
+from dataflow.engine.workers.pool import Pool
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -225,3 +226,19 @@ finally:
     os._exit(0)
 """
     assert subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, timeout=60).stdout == b"2\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "shared"),
+    [
+        (MapNode, {"function": lambda record: {"n": record["n"] + 1}}, False),
+        (MapNode, {"function": lambda record: {"n": os.getpid()}}, True),
+        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: sum(values)}, False),
+        (MapReduceNode, {"map": lambda record: [(1, record["n"])], "reduce": lambda key, values: os.getpid()}, True),
+    ],
+)
+def test_a_first_run_starts_workers_only_for_code_that_may_be_slow(numbers, monkeypatch, kind, options, shared):
+    calls, real = [], Pool.map
+    monkeypatch.setattr(Pool, "map", lambda *arguments: calls.append(1) or real(*arguments))
+    kind.create("node", dependency_ids=[numbers], **options).compute(jobs=2)
+    assert bool(calls) == shared

@@ -32,6 +32,12 @@ def capped(test):
     return in_child
 
 
+def pytest_sessionfinish():
+    """A worker of pytest-xdist ends without waiting for its children."""
+    if _child.cache_info().currsize:
+        _child().shutdown()
+
+
 @functools.cache
 def _child():
     return ProcessPoolExecutor(1, get_context("spawn"))
