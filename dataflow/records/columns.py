@@ -41,6 +41,7 @@ class Column:
 
     examples: dict[str, Any] = field(default_factory=dict)  # one value of each type
     largest_integer: int = 0
+    past_64_bits: bool = False
     whole_digits: int = 0
     places: int = 0
     items: Column | None = None
@@ -55,7 +56,9 @@ class Column:
             name = type_name(kind)
             self.examples.setdefault(name, some[0])
             if name == "integer":
-                self.largest_integer = max(self.largest_integer, max(some), -min(some))
+                highest, lowest = max(some), min(some)
+                self.largest_integer = max(self.largest_integer, highest, -lowest)
+                self.past_64_bits |= highest >= 2**63 or lowest < -(2**63)
             elif name == "decimal":
                 self._see_decimals(some)
             elif name == "list":
@@ -133,7 +136,7 @@ class Column:
             return _JSON if item == _JSON and worked_on is None else pa.list_(item)
         if names == {"dict"}:
             return _JSON if self.irregular or not self.fields else self._struct(path, worked_on)
-        if names <= NUMBERS and names != {"integer"}:
+        if names <= NUMBERS and (names != {"integer"} or self.past_64_bits):
             return self._number_type(names)
         return _PLAIN.get(names.pop()) if len(names) == 1 else None
 
@@ -147,9 +150,9 @@ class Column:
         return _JSON if worked_on is None and (self.has_empty or _JSON in children.values()) else pa.struct(children)
 
     def _number_type(self, names: set[str]) -> pa.DataType | None:
-        if "decimal" not in names:
+        if "float" in names and "decimal" not in names:
             return pa.float64() if self.largest_integer <= _EXACT_IN_FLOAT else None
-        digits = max(self.whole_digits, len(str(self.largest_integer))) + self.places
+        digits = max(self.whole_digits, Decimal(self.largest_integer).adjusted() + 1) + self.places
         return None if "float" in names or digits > _DECIMAL_DIGITS else pa.decimal128(_DECIMAL_DIGITS, self.places)
 
 

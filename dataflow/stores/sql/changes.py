@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
 
 from dataflow.errors import DataError, UsageError
 from dataflow.records.paths import keys_at
@@ -83,7 +85,8 @@ class Changes:
         """
         session, layout = self.session, self._layout(batch)
         self._refuse_rounding(batch, layout)
-        names = [name for name in self.table.columns if name in layout or name not in self.table.primary_key]
+        left_alone = {*self.table.primary_key, *self.table.generated} - layout.keys()
+        names = [name for name in self.table.columns if name not in left_alone]
         layout |= {name: each.kind for name, each in places.items()}
         picks = [
             *map(session.quote, names),
@@ -124,7 +127,7 @@ class Changes:
             stored = [row for rows in selected(session, doubtful, source) for row in rows]
         for record, row in zip(batch.records, stored, strict=True):
             for each in doubtful:
-                if key_of(given := plain(record.get(each.name))) != key_of(row[each.name]):
+                if not _is_same(given := plain(record.get(each.name)), row[each.name]):
                     raise DataError(
                         f'the column "{each.name}" is {each.type}, and would change {show(given)} to '
                         f"{show(row[each.name])} in the record {show(record)}. Convert the value, or alter the column."
@@ -139,3 +142,9 @@ class Changes:
         session.load(path, list(layout), lines_of(session, batch, layout))
         yield path
         session.run(f"DROP {'' if session.transactional_ddl else 'TEMPORARY '}TABLE {path}")
+
+
+def _is_same(given: Any, stored: Any) -> bool:
+    """The float 19.99 is the decimal that it prints as."""
+    spelt_alike = type(given) is float and isinstance(stored, Decimal) and Decimal(repr(given)) == stored
+    return spelt_alike or key_of(given) == key_of(stored)

@@ -26,6 +26,15 @@ def current(session: Session, name: str) -> Table:
     return table
 
 
+def changeable(session: Session, name: str) -> Table:
+    """One whose rows are about to change."""
+    if not (table := current(session, name)).undoes:
+        raise UsageError(
+            f"its table has no transactions, so a failure could lose rows. Run ALTER TABLE {table.path} ENGINE InnoDB."
+        )
+    return table
+
+
 def fit(session: Session, name: str, wanted: Sequence[Column], declared: Sequence[Index]) -> Table:
     """Makes room for values like those of `wanted`. Another program's table keeps the types that it has."""
     table = current(session, name)

@@ -114,7 +114,7 @@ class SqlDataset(Dataset):
             return 0
         with self.writer() as session:
             session.run("BEGIN")
-            rows = Changes(session, columns.current(session, self.name)).delete(conditions)
+            rows = Changes(session, columns.changeable(session, self.name)).delete(conditions)
             session.run("COMMIT")
         return rows
 
@@ -166,7 +166,7 @@ class SqlDataset(Dataset):
             if first:
                 first(session)
 
-        before = columns.current(session, self.name)
+        before = columns.changeable(session, self.name)
         if session.transactional_ddl:
             begin()
         table = before if wanted is None else columns.fit(session, self.name, wanted, self.indexes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataflow.errors import DataError
 from dataflow.stores.spool import spooled
 from dataflow.stores.sql import columns
 from dataflow.stores.sql.changes import Changes
@@ -27,12 +28,18 @@ def replace_rows(dataset: SqlDataset, session: Session, staged: Table, layout: L
 
     def empty(session: Session) -> None:
         session.exclude_writers(old)
+        for schema, name, column in session.cascades(old) if filled else ():
+            if session.has_rows(session.quote(schema, name), f"{session.quote(column)} IS NOT NULL"):
+                raise DataError(
+                    f'replacing its rows would delete or change those of "{name}", whose foreign key cascades. '
+                    "Nothing was changed: use an UpsertNode, or empty that table first."
+                )
         session.run(f"DELETE FROM {old.path}")
 
     with dataset.fitted(session, wanted if filled else None, first=empty) as changes:
         if session.transactional_ddl:
             columns.drop(session, old, vanished, dataset.indexes)
-        as_staged = not filled or _copy(changes, staged, [each for each in wanted if each.kind != NULL])
+        as_staged = not filled or _copy(changes, staged, wanted)
         kept = {name: each for name, each in changes.table.columns.items() if name not in vanished}
         version = version_of(session, changes.table._replace(columns=kept))
     if not session.transactional_ddl:
@@ -46,10 +53,13 @@ def _copy(changes: Changes, staged: Table, wanted: list[Column]) -> bool:
 
     def surely_fits(new: Column) -> bool:
         old = table.columns[new.name]
-        return old.type == new.type or (table.ours and "other" not in (old.kind.name, new.kind.name))
+        return (
+            new.kind == NULL or old.type == new.type or (table.ours and "other" not in (old.kind.name, new.kind.name))
+        )
 
     source = staged.path + f" ORDER BY {ID}" * staged.made_ids
     picks = {each.name: session.converted(each, table.columns[each.name].kind) for each in wanted}
+    picks |= {each.name: "NULL" for each in wanted if each.kind == NULL}
     if table.made_ids:
         picks[ID] = ID if staged.made_ids else "row_number() OVER ()"
     if picks and all(map(surely_fits, wanted)):

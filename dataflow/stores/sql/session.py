@@ -136,6 +136,10 @@ class Session(Dialect):
     def is_attached(self, table: Table) -> bool:
         """Whether others have added something to it that a table renamed into its place would lack."""
 
+    @abstractmethod
+    def cascades(self, table: Table) -> Iterable[Row]:
+        """The schema, table and column of each other table's foreign key that changes its rows when this one's go."""
+
     def exclude_writers(self, table: Table) -> None:
         """Until the transaction ends, on a server where deleting every row does not do so."""
 

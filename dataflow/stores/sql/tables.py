@@ -31,6 +31,8 @@ class Table(NamedTuple):
     ours: bool = False  # dataflow created it, and so may change its columns
     stored: bool = True  # it is no view
     storage: Any = None  # what else changes when older transactions can no longer read the rows
+    generated: tuple[str, ...] = ()  # the columns that the server works out from others
+    undoes: bool = True  # whether its engine has transactions
 
     @property
     def with_id(self) -> dict[str, Column]:

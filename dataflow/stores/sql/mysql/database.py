@@ -46,7 +46,8 @@ class MysqlDriver(Driver):
     def prepare(raw: Any) -> None:
         with raw.cursor() as cursor:
             cursor.execute(
-                "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,ONLY_FULL_GROUP_BY,NO_ENGINE_SUBSTITUTION', "
+                "SET time_zone = '+00:00', "
+                "sql_mode = 'STRICT_ALL_TABLES,ONLY_FULL_GROUP_BY,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO', "
                 f"lock_wait_timeout = {LOCK_WAIT_SECONDS}, group_concat_max_len = {2**30}, sort_buffer_size = {2**25}"
             )
             cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")

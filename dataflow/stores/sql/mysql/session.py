@@ -22,6 +22,7 @@ from dataflow.stores.sql.tables import FIRST_ADDED_ID, ID, MADE_ID, Column, Tabl
 
 _STATEMENT_CHARACTERS = 1_000_000
 _SORTED_BYTES = 1000  # the server sorts by only the start of longer text
+_CANNOT_UNDO = ("MyISAM", "MRG_MYISAM", "Aria", "MEMORY", "ARCHIVE", "CSV")
 _SPARE = f"{RESERVED_PREFIX}spare"
 
 
@@ -57,12 +58,13 @@ class MysqlSession(MysqlDialect, Session):
             rows = [row for row in cursor if row[0] != _SPARE]
         source = "information_schema.tables WHERE table_schema = {} AND table_name = {}"
         source = source.format(*map(self.text, self._place(name)))
-        kind, comment = self.run(f"SELECT table_type, table_comment FROM {source}").first() or ("", "")
+        kind, comment, engine = self.run(f"SELECT table_type, table_comment, engine FROM {source}").first() or [""] * 3
         stored, signed = kind != "VIEW", re.match(rf"{MADE_ID} (\w+)", comment)
         made_ids = any((row[0], row[8]) == (ID, MADE_ID) for row in rows) and stored
         columns = {row[0]: described_column(row, bool(signed)) for row in rows if not (made_ids and row[0] == ID)}
         key = tuple(row[0] for row in rows if row[4] == "PRI" and stored)
-        return Table(path, signed[1] if signed else "other", columns, made_ids, key, bool(signed), stored, name)
+        more = tuple(row[0] for row in rows if re.search("(VIRTUAL|STORED) GEN", row[6])), engine not in _CANNOT_UNDO
+        return Table(path, signed[1] if signed else "other", columns, made_ids, key, bool(signed), stored, name, *more)
 
     def tables(self, prefix: str) -> list[str]:
         schema, start = self._place(prefix)
@@ -200,6 +202,15 @@ class MysqlSession(MysqlDialect, Session):
             f"OR (unique_constraint_schema, referenced_table_name) {place}",
         }
         return any(self.has_rows(f"information_schema.{view}", found) for view, found in places.items())
+
+    def cascades(self, table: Table) -> Iterable[Row]:
+        place = "({}, {})".format(*map(self.text, self._place(table.storage)))
+        return self.run(
+            "SELECT k.table_schema, k.table_name, k.column_name FROM information_schema.referential_constraints r "
+            "JOIN information_schema.key_column_usage k USING (constraint_schema, constraint_name, table_name) "
+            f"WHERE (unique_constraint_schema, r.referenced_table_name) = {place} AND ordinal_position = 1 "
+            f"AND (k.table_schema, k.table_name) <> {place} AND delete_rule NOT IN ('RESTRICT', 'NO ACTION')"
+        ).all()
 
     def rename(self, staged: str, name: str, replace: bool) -> None:
         path, old = self.path(name), self.path(f"{staged}-old")

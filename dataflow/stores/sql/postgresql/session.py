@@ -15,7 +15,8 @@ _CHEAPER_IN_BINARY = {*PostgresDialect.types.values(), "integer"} - {"numeric"}
 _SCANS = "; ".join(f"SET LOCAL enable_{plan} = {{0}}" for plan in ("seqscan", "hashjoin", "mergejoin"))
 _DESCRIBE = """
 SELECT t.oid, t.nspname, t.relkind, pg_relation_filenode(t.oid), obj_description(t.oid, 'pg_class'), a.attname,
-    format_type(a.atttypid, a.atttypmod), col_description(t.oid, a.attnum), a.attnum = ANY(i.indkey)
+    format_type(a.atttypid, a.atttypmod), col_description(t.oid, a.attnum), a.attnum = ANY(i.indkey),
+    a.attgenerated <> ''
 FROM (
     SELECT c.oid, nspname, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relname = {name} AND nspname = ANY({schemas}) AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -30,6 +31,18 @@ SELECT relacl IS NOT NULL OR relrowsecurity OR relhastriggers OR relispartition
     OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid)
     OR EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'n')
 FROM pg_class c WHERE oid = {oid}"""
+_CASCADES = """
+SELECT nspname, relname, attname FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
+JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+WHERE confrelid = {oid} AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"""
+# What changes values and writes no row: an enum's labels, a virtual column's rule, a column dropped and added again.
+_MEANING = """
+SELECT string_agg(fact, ' ' ORDER BY attnum) FROM pg_attribute LEFT JOIN pg_type t ON t.oid = atttypid,
+LATERAL (SELECT CASE
+    WHEN attisdropped THEN attnum::text
+    WHEN attgenerated = 'v' THEN (SELECT adbin::text FROM pg_attrdef WHERE (adrelid, adnum) = (attrelid, attnum))
+    ELSE (SELECT string_agg(enumlabel, ',' ORDER BY oid) FROM pg_enum WHERE enumtypid IN (t.oid, typelem, typbasetype))
+END AS fact) facts WHERE attrelid = {oid} AND attnum > 0"""
 
 
 class PostgresSession(PostgresDialect, Session):
@@ -51,7 +64,8 @@ class PostgresSession(PostgresDialect, Session):
         made_ids = any((row[5], row[7]) == (ID, MADE_ID) for row in rows)
         columns = {row[5]: described_column(*row[5:7]) for row in rows if row[5] and not (made_ids and row[5] == ID)}
         key, ours = tuple(row[5] for row in rows if row[8]), made_ids or comment == MADE_ID
-        return Table(self.quote(schema, bare), str(oid), columns, made_ids, key, ours, relkind in "rp", file)
+        generated = tuple(row[5] for row in rows if row[9])
+        return Table(self.quote(schema, bare), str(oid), columns, made_ids, key, ours, relkind in "rp", file, generated)
 
     def tables(self, prefix: str) -> list[str]:
         schema, start = split_name(prefix)
@@ -109,7 +123,9 @@ class PostgresSession(PostgresDialect, Session):
         writers = f"SELECT xmin::text || ' ' || count(*) AS writer FROM {table.path} GROUP BY xmin"
         if made_rows is not None:
             writers = f"SELECT xmin::text || ' {made_rows}' AS writer FROM {table.path} LIMIT 1"
-        return str(self.value(f"SELECT sum(hashtextextended(writer, 0)) FROM ({writers}) q"))
+        meaning = _MEANING.format(oid=table.identity)
+        rows, rest = self.run(f"SELECT sum(hashtextextended(writer, 0)), ({meaning}) FROM ({writers}) q").one()
+        return f"{rows}{rest or ''}"
 
     def share_snapshot(self, table: Table) -> str:
         return self.value("SELECT pg_export_snapshot()")
@@ -165,6 +181,9 @@ class PostgresSession(PostgresDialect, Session):
 
     def is_attached(self, table: Table) -> bool:
         return self.value(_ATTACHED.format(ours=self.text(MADE_ID), oid=table.identity)) is not False
+
+    def cascades(self, table: Table) -> Iterable[Row]:
+        return self.run(_CASCADES.format(oid=table.identity)).all()
 
     def exclude_writers(self, table: Table) -> None:
         self.run(f"LOCK {table.path} IN EXCLUSIVE MODE")
