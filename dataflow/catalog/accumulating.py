@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from dataflow.catalog.catalog import Document
-from dataflow.errors import DataError, did_you_mean
+from dataflow.errors import DataError
 from dataflow.records.batches import Batches, Read, enlarged
 from dataflow.records.paths import column, get, keys_at, with_value
 from dataflow.records.query import Query
@@ -63,11 +63,18 @@ def keyed(node: Document, batches: Batches) -> Batches:
             if all(get(record, path, missing) is missing for path in keys):
                 raise DataError(f"the record {show(record)} has no {' or '.join(map(repr, keys))}, which is the key.")
         for path in keys if len(keys) > 1 and batch else ():
-            if all(get(record, path, missing) is missing for record in batch) and (
-                hint := did_you_mean(path, batch[0].keys() - {*keys})
-            ):
-                raise DataError(f'no record has "{path}", which is part of the key.{hint} If not, give it as None.')
+            if all(get(record, path, missing) is missing for record in batch):
+                for name in (name for name in batch[0].keys() - {*keys} if _letters(name) == _letters(path)):
+                    raise DataError(
+                        f'no record has "{path}", which is part of the key. Did you mean "{name}"? '
+                        "If not, give it as None."
+                    )
         yield batch
+
+
+def _letters(name: Any) -> list[str]:
+    """Alike for names that differ in case, in order, in their separators or by a plural."""
+    return sorted(filter(str.isalnum, str(name).lower().removesuffix("s")))
 
 
 def news(node: Document, dataset: Dataset, old: Snapshot | None, batches: Batches) -> Iterator[list[Record]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from functools import lru_cache
+from itertools import filterfalse
 from urllib.parse import unquote
 
 from dataflow import settings
@@ -46,6 +47,11 @@ def leak(pickled: bytes, secrets: dict[str, str]) -> str | None:
 def masked(text: str, secrets: dict[str, str]) -> str:
     text = settings.starred(text, secrets)
     return settings.redact(text) if "://" in text or "?" in text else text
+
+
+def for_history(text: str) -> str:
+    """What a node's code or program said, without the environment's secrets either. A plain word is left."""
+    return settings.redact(settings.starred(text, filterfalse(_PLAIN_WORD.fullmatch, known_secrets())))
 
 
 @lru_cache(maxsize=1024)

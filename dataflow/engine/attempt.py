@@ -14,15 +14,13 @@ from dataflow.catalog.leases import Lease
 from dataflow.code.loader import Loader
 from dataflow.engine import caches
 from dataflow.engine.build import Build
+from dataflow.engine.memory import saved_memory, to_save
 from dataflow.engine.refreshing.choice import folder_of
 from dataflow.engine.shapes import Shape
 from dataflow.engine.survey import Survey
 from dataflow.engine.tasks import Recipe
-from dataflow.errors import DataError, UsageError
-from dataflow.stores.dataset import MISSING, Dataset
-from dataflow.stores.mongodb import codec
-
-_LARGEST_MEMORY_BYTES = 4_000_000
+from dataflow.errors import UsageError
+from dataflow.stores.dataset import Dataset
 
 
 class Attempt:
@@ -48,11 +46,10 @@ class Attempt:
         caches.keep_only(self.folder, [] if isinstance(stamp, str) else [name for name, *_ in stamp["files"]])
 
     def outcome(self, build: Build, run_id: str, rows: int) -> Document:
-        memory = codec.document({"state": build.memory}) if build.memory else None
-        if memory and len(memory) > _LARGEST_MEMORY_BYTES:
-            raise DataError(f"its `state` takes {len(memory):,} bytes, and {_LARGEST_MEMORY_BYTES:,} is the most.")
+        memory = to_save(build.memory)
         outcome = {"status": None, "producer": self._node["_id"], "run": run_id, "computed": datetime.now(UTC)}
         outcome |= {"began": self.facts.time, "inputs": self._inputs_as_read(), "rows": rows}
+        outcome |= {"inherited": self.facts.inherited}
         outcome |= {"pace": build.seconds / max(1, build.rows), "paced": build.rows}  # seconds a record, over so many
         return outcome | self.definition | {"memory": memory, "lineage": None}
 
@@ -71,9 +68,3 @@ class Attempt:
                 f'its target "{full_name(self.target)}" holds records that it did not write, and computing would '
                 "replace them. Choose another target, or let it replace them with compute(adopt=True) or --adopt."
             )
-
-
-def saved_memory(node: Document, state: Document, target_version: str | None) -> Document:
-    """The node's `state`. It describes the output that it was saved with, so it is gone when that is."""
-    kept = state.get("producer") == node["_id"] and not (target_version or "").startswith(MISSING)
-    return codec.decode(state["memory"])["state"] if kept and state.get("memory") else {}

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from dataflow import settings
 from dataflow.code.remedies import remedy
+from dataflow.code.secrets import for_history
 from dataflow.errors import CheckFailed, CodeError, ConnectionLost, DataChanged, DataflowError
 from dataflow.records.paths import project
 from dataflow.records.values import key_of, show
@@ -66,7 +66,7 @@ class Failure(Exception):
         shown = error.__cause__ if isinstance(error, CodeError) and error.__cause__ else error
         trace = "" if isinstance(shown, DataflowError) and not _users_frames(shown) else _traceback(shown)
         transient = isinstance(error, DataChanged | ConnectionLost)
-        return cls(settings.redact(message), settings.redact(trace), record, transient)
+        return cls(for_history(message), for_history(trace), record, transient)
 
 
 def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from dataflow import settings
+from dataflow.code.secrets import for_history
 from dataflow.engine.tasks import say, scope
 from dataflow.errors import DataflowError
 
@@ -115,5 +115,5 @@ def _log(batches: Iterator[list[bytes]]) -> list[str]:
 
 def _texts(lines: list[bytes]) -> list[str]:
     """Secrets are masked before a line is cut, which could leave half of one."""
-    texts = settings.redact(b"\n".join(lines).decode(errors="replace")).split("\n") if lines else []
+    texts = for_history(b"\n".join(lines).decode(errors="replace")).split("\n") if lines else []
     return [text.rstrip("\r").expandtabs().encode()[:LONGEST_LINE].decode(errors="ignore") for text in texts]

@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
 from queue import SimpleQueue
 
 from bson import ObjectId
@@ -138,7 +140,8 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
                 end(finished.get())
             elif stale and len(running) < jobs:
                 name = stale.pop(0)
-                running[name] = threading.Thread(target=take, args=[name, False], name="dataflow-step", daemon=True)
+                in_context = partial(copy_context().run, take, name, False)  # where decimals round as the caller's do
+                running[name] = threading.Thread(target=in_context, name="dataflow-step", daemon=True)
                 running[name].start()
             else:
                 name = finished.get()

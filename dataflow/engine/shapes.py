@@ -32,6 +32,7 @@ class Need(NamedTuple):
     input_name: str
     paths: Sequence[str]
     picked: bool = False  # whether it reads just these, which shows a made `_id`
+    compared: Sequence[str] = ()  # those by which it matches or orders the records
 
 
 @dataclass(frozen=True, kw_only=True)

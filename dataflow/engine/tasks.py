@@ -17,6 +17,7 @@ from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.datasets import location
 from dataflow.catalog.definitions import DATA
 from dataflow.code.loader import Loader
+from dataflow.code.secrets import for_history
 from dataflow.code.sources import edited
 from dataflow.engine.failures import Failure
 from dataflow.engine.shapes import Part, Shape, Tally
@@ -77,7 +78,7 @@ def say(*lines: str) -> None:
     if not lines:
         return
     recipe = running.recipe if (running := scope.get()) else None
-    lines = tuple(settings.redact("\n".join(lines)).split("\n"))
+    lines = tuple(for_history("\n".join(lines)).split("\n"))
     if recipe and recipe.run_id:
         runs.say(recipe.catalog, recipe.run_id, recipe.node["name"], lines)
     else:

@@ -19,10 +19,10 @@ from dataflow.checks import Check
 from dataflow.code.fields import fields_read
 from dataflow.code.loader import Loader
 from dataflow.engine import step
-from dataflow.engine.attempt import saved_memory
 from dataflow.engine.build import Build
 from dataflow.engine.failures import Failure
 from dataflow.engine.graph import state_key
+from dataflow.engine.memory import saved_memory
 from dataflow.engine.params import Param
 from dataflow.engine.parts.per_key import by_function
 from dataflow.engine.parts.per_record import each

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -29,7 +29,7 @@ from dataflow.nodes.node import Node, from_document
 from dataflow.nodes.reading import Readable, Where
 from dataflow.records.batches import batches_of, rare_collection
 from dataflow.records.schema import check_declaration
-from dataflow.records.values import Record, show
+from dataflow.records.values import show
 from dataflow.records.where import parse
 from dataflow.stores.backends import check_backend, database_type
 
@@ -81,10 +81,12 @@ class DataNode(Readable, Computable, Node):
 
     def import_file(self, path: str | os.PathLike[str], replace: bool = False, **options: Any) -> int:
         """Adds a file's records, all or nothing. Returns their number."""
+        from dataflow.nodes.importing import records_for
+
         if is_loading():
             return 0
         with self._named_errors():
-            return self.add(self._imported(Path(path).expanduser(), replace, options), replace)
+            return self.add(records_for(*self._to_write(), Path(path).expanduser(), replace, options), replace)
 
     def clear(self, where: Where = None) -> int:
         """Deletes all the records, or those that match. Returns their number."""
@@ -109,11 +111,6 @@ class DataNode(Readable, Computable, Node):
         node._document = {"_defined_in": defined_in}
         node._store(redefine=True, replace=False)
         return node
-
-    def _imported(self, path: Path, replace: bool, options: Mapping[str, Any]) -> Iterator[Record]:
-        from dataflow.stores.formats.files import read_records
-
-        return read_records(path, self.schema, **options)
 
     def _database_name(self) -> str:
         return self.db_name or database_in_url(self.db_backend, self.connection) or DEFAULT_DATABASE

@@ -51,7 +51,7 @@ class DropWhileNode(ComputeNode):
                 records.pop()
             return records if mode == "right" else list(dropwhile(lambda record: holds(get(record, field)), records))
 
-        need = Need(inputs[0].name, [*paths, *order, field])
+        need = Need(inputs[0].name, [*paths, *order, field], compared=[*paths, *order])
         return PerKey(partial(keys_at, paths=paths), trimmed, needs=[need], looks_at=need.paths)
 
 

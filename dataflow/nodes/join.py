@@ -40,8 +40,11 @@ class JoinNode(ComputeNode):
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         left = _side(inputs[0].name, self.key1, self.join_type != "inner", self.select_keys1, self.prefix1)
         right = _side(inputs[1].name, self.key2, self.join_type == "full", self.select_keys2, self.prefix2)
-        needs = [Need(side.name, [*side.paths, *(side.fields or ())], bool(side.fields)) for side in (left, right)]
-        return PerPair(left, right, needs=needs)
+        return PerPair(left, right, needs=[_need(left), _need(right)])
+
+
+def _need(side: JoinSide) -> Need:
+    return Need(side.name, [*side.paths, *(side.fields or ())], picked=bool(side.fields), compared=side.paths)
 
 
 def _side(name: str, key: Any, keep_unmatched: bool, selected: Any, prefix: str | None) -> JoinSide:

@@ -27,7 +27,7 @@ class NewestNode(ComputeNode):
 
     def _shape(self, inputs: Sequence[Any]) -> Shape:
         paths = listed(self.id_key)
-        need = Need(inputs[0].name, [*paths, self.date_key])
+        need = Need(inputs[0].name, read := [*paths, self.date_key], compared=read)
         return PerKey(partial(keys_at, paths=paths), list, _newer_by(self.date_key), needs=[need], looks_at=need.paths)
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
@@ -89,6 +90,16 @@ def as_record(record: Any) -> Record:
     if not isinstance(record, Mapping):
         raise DataError(f"a record must be a dict, but got {show(record)}.")
     return dict(record)
+
+
+def as_own_record(record: Any) -> Record:
+    """The same, down to what is nested in it, which a generator that explodes one record may change as well."""
+    made = as_record(record)
+    for name, value in made.items() if gc.is_tracked(made) else ():
+        if type(value) is dict or type(value) is list:
+            with suppress(pickle.PicklingError, TypeError, AttributeError, RecursionError):  # a later step says why
+                made[name] = pickle.loads(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
+    return made
 
 
 @contextmanager

@@ -70,7 +70,7 @@ class Column:
     def type_at(self, path: str, worked_on: Container[str] = ()) -> pa.DataType:
         """The type of a top-level field, or an error that names it.
 
-        What no struct or list keeps intact is JSON as a whole. But if the field is `worked_on`, by its name in lower
+        What no struct or list keeps intact is JSON as a whole. But if the field is `worked_on`, by its path in lower
         case, only the innermost such place is, and an empty dict is a struct of nulls.
         """
         found = self._type(path, worked_on if path.lower() in worked_on else None)
@@ -144,7 +144,7 @@ class Column:
         children = {}
         for name, child in self.fields.items():
             kind = child._type(f"{path}.{name}", worked_on)
-            if kind is None and name.lower() in (worked_on or ()):
+            if kind is None and f"{path}.{name}".lower() in (worked_on or ()):
                 raise child._mixed(f"{path}.{name}")
             children[name] = _JSON if kind is None else kind
         return _JSON if worked_on is None and (self.has_empty or _JSON in children.values()) else pa.struct(children)

@@ -150,11 +150,10 @@ def table_batches(table: Any) -> Iterator[list[Record]]:
 
 def _frame_batches(frame: Any) -> Iterator[list[Record]]:
     """Goes around Arrow, which would refuse or convert a column of mixed objects. What pandas calls missing is None."""
-    levels = [at for at, name in enumerate(frame.index.names) if name not in frame.columns]
-    if any(
-        frame.index.names[at] is not None or frame.index.get_level_values(at).dtype.kind not in "iu" for at in levels
-    ):
-        frame = frame.reset_index(levels)  # only row numbers are no data
+    index = frame.index
+    levels = {at: name for at, name in enumerate(index.names) if name not in frame.columns}
+    if any(name is not None or index.get_level_values(at).inferred_type != "integer" for at, name in levels.items()):
+        frame = frame.reset_index(list(levels))  # only unnamed row numbers are no data
     names = list(frame.columns)
     for start in range(0, len(frame), _BATCH_RECORDS):
         part = frame.iloc[start : start + _BATCH_RECORDS]

@@ -53,3 +53,16 @@ def test_a_nested_field_of_mixed_types_is_refused_only_where_it_is_worked_on(eve
     assert dataflow.query("SELECT sum(meta.mixed::INT) AS n FROM events") == [{"n": 2}]
     with pytest.raises(DataError, match=r'"meta\.mixed" holds integer'):
         dataflow.query("SELECT max(meta.mixed) FROM events")
+
+
+@pytest.mark.parametrize(
+    "picked", ["meta.meta", "(meta.meta)", "coalesce(meta.meta, NULL)", "lag(meta.meta, 0) OVER (ORDER BY id)"]
+)
+def test_what_a_function_only_hands_on_stays_intact(project, picked):
+    holding("meta", records := [{"id": 1, "meta": {"a": 1}}, {"id": 2, "meta": {}}])
+    assert dataflow.query(f"SELECT id, {picked} AS meta FROM meta ORDER BY id") == records
+
+
+def test_a_mixed_place_that_shares_its_name_with_another_field_is_left_alone(project):
+    holding("t", [{"id": 1, "p": {"id": 7, "kind": "a"}}, {"id": 2, "p": {"id": "x7", "kind": "b"}}])
+    assert dataflow.query("SELECT p.kind FROM t WHERE id > 1 ORDER BY id") == [{"kind": "b"}]

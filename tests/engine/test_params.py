@@ -279,3 +279,12 @@ def test_the_command_line_takes_and_shows_parameters(run):
     assert (shown["state"], shown["params"], shown["count"]) == ("fresh", {"day": "2016-05-03"}, 1)
     assert json.loads(run("head", "fetch", "-p", "day:2016-05-02", "--json").stdout) == [{"n": 1}]
     assert "NAME:VALUE" in run("plan", "fetch", "-p", "day=2016-05-02", status=2).stderr
+
+
+def test_a_backfill_appends_each_day_even_if_two_give_the_same_records():
+    orders = holding("orders", [{"day": day, "item": "tea"} for day in (2, 3)])
+    daily = SqlQueryNode.create("daily", query=f"SELECT item FROM {orders.name} WHERE day = day(:day)", params=DAY)
+    sold = MapNode.create("sold", dependency_ids=[daily], function=dict, write="append")
+    sold.compute(params={"day": "2016-05-02..2016-05-03"})
+    assert sold.count() == 2
+    assert not sold.is_stale(MAY_3)

@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ import dataflow
 from dataflow import ComputeError, ComputeNode, DataNode, FunctionNode, GroupNode, MapNode, MapReduceNode
 from dataflow.engine.schedule import Schedule
 from dataflow.engine.workers.pool import Pool
-from tests.support.processes import wait_for
+from tests.support.processes import python, wait_for
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -242,3 +244,66 @@ def test_a_first_run_starts_workers_only_for_code_that_may_be_slow(numbers, monk
     monkeypatch.setattr(Pool, "map", lambda *arguments: calls.append(1) or real(*arguments))
     kind.create("node", dependency_ids=[numbers], **options).compute(jobs=2)
     assert bool(calls) == shared
+
+
+def test_a_time_in_the_state_keeps_its_microseconds():
+    def pull(state):
+        moment = datetime(2024, 1, 1, 0, 0, 1, 123_456, UTC)
+        new = [{"n": 1}] if moment > state.get("since", [{"at": datetime.min.replace(tzinfo=UTC)}])[0]["at"] else []
+        state["since"] = [{"at": moment}]
+        return new
+
+    node = FunctionNode.create("pull", function=pull, write="append")
+    for _ in range(3):
+        node.compute()
+    assert node.count() == 1
+
+
+def test_a_generator_may_change_what_is_nested_in_a_record_that_it_gave():
+    def exploded(record):
+        for tag in record["tags"]:
+            record["item"]["tag"] = tag
+            yield record
+
+    source = DataNode.create("source")
+    source.add([{"item": {}, "tags": ["a", "b"]}])
+    node = MapNode.create("tags", dependency_ids=[source], function=exploded)
+    node.compute()
+    assert [record["item"]["tag"] for record in node] == ["a", "b"]
+
+
+def test_nodes_that_run_side_by_side_round_decimals_as_the_caller_does(numbers):
+    def rounded(record):
+        return {"n": Decimal("0.125").quantize(Decimal("0.01"))}
+
+    nodes = [MapNode.create(name, dependency_ids=[numbers], function=rounded) for name in "ab"]
+    with localcontext(rounding=ROUND_HALF_UP):
+        dataflow.compute(*nodes, jobs=2)
+    assert [node.find() for node in nodes] == [{"n": Decimal("0.13")}] * 2
+
+
+def test_the_history_keeps_no_token_from_the_environment(numbers, monkeypatch, run):
+    monkeypatch.setenv("SERVICE_TOKEN", "tok_4f9a77c1")
+    node = MapNode.create("call", dependency_ids=[numbers], function=lambda _: int(os.environ["SERVICE_TOKEN"]))
+    with pytest.raises(ComputeError, match=r"base 10: '\*\*\*'") as caught:
+        node.compute(jobs=1)
+    monkeypatch.delenv("SERVICE_TOKEN")
+    assert "'***'" in run("logs", caught.value.run.id).stdout
+
+
+@pytest.mark.parametrize("indent", ["", "    "], ids=["globals", "in a function"])
+def test_each_node_of_a_scripts_loop_keeps_its_own_value(numbers, run, indent):
+    lines = [
+        "for n in (1, 2):",
+        "    dataflow.map('numbers', name=f'is_{n}')(lambda record: record if record['n'] == n else None)",
+        "limit = 0",
+        "dataflow.map('numbers', name='late')(lambda record: record if record['n'] == limit else None)",
+        "limit = 3",
+    ]
+    body = "\n".join(indent + line for line in lines)
+    Path("loop.py").write_text(
+        f"import dataflow\ndef main():\n{body}\nmain()" if indent else f"import dataflow\n{body}"
+    )
+    python("loop.py")
+    run("compute", "--all")
+    assert [dataflow.compute_node(name).all() for name in ("is_1", "is_2", "late")] == [[{"n": n}] for n in (1, 2, 3)]

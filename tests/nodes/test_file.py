@@ -306,7 +306,4 @@ def test_the_index_that_pandas_wrote_is_a_field(ids):
 def test_pandas_periods_are_not_read_as_numbers():
     pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M"), "v": [1, 2]}).to_parquet("a.parquet")
     node = FileNode.create("a", path="a.parquet")
-    for read in (node.all, lambda: dataflow.query("SELECT month FROM a")):
-        with pytest.raises(DataError, match='"month" holds pandas periods'):
-            read()
-    assert node.all(fields=["v"]) == [{"v": 1}, {"v": 2}]
+    assert node.all() == dataflow.query("FROM a") == [{"month": "2024-01", "v": 1}, {"month": "2024-02", "v": 2}]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 import dataflow
-from dataflow import DataError, DataNode, SnapshotNode, UpsertNode, UsageError
+from dataflow import DataError, DataNode, FunctionNode, SnapshotNode, UpsertNode, UsageError
 from dataflow.stores.mongodb import dataset
 
 pytestmark = pytest.mark.usefixtures("either_server")
@@ -98,17 +98,19 @@ def test_a_misspelt_part_of_a_key_folds_no_records(project):
     node = UpsertNode.create("stock", index_key=["sku", "shpo"])
     with pytest.raises(DataError, match=r'no record has "shpo".*Did you mean "shop"'):
         node.add([{"sku": 1, "shop": "a"}, {"sku": 1, "shop": "b"}])
-    assert node.add([{"sku": 1, "shop": "a", "shpo": None}]) == node.add([{"sku": 2, "other": 1}]) == 1
+    assert node.add([{"sku": 1, "shop": "a", "shpo": None}]) == node.add([{"sku": 2, "ship": 1}]) == 1
 
 
-def test_a_csv_file_gives_a_key_in_the_type_that_the_node_holds(project):
+def test_a_csv_file_gives_a_key_in_the_type_that_the_node_holds(project, store):
     (project / "text.csv").write_text("sku,left\n00100,5\n200,1\n")
     (project / "numbers.csv").write_text("sku,left\n200,9\n")
-    node = UpsertNode.create("stock", index_key="sku")
+    node = UpsertNode.create("stock", index_key="sku", **store)
     node.import_file("text.csv")
-    node.import_file("numbers.csv")
+    FunctionNode.create("load", function=lambda: node.import_file("numbers.csv") and None, data_node_id=None).compute()
     assert node.all() == [{"sku": "00100", "left": 5}, {"sku": "200", "left": 9}]
     node.import_file("numbers.csv", replace=True)
     with pytest.raises(DataError, match=r"gives the key .sku. as text, such as '00100', but the node holds 200"):
-        node.import_file("text.csv")
-    assert node.all() == [{"sku": 200, "left": 9}]
+        node.import_file("text.csv", types={"left": "string"})
+    node.add([{"sku": "A7", "left": 1}, {"sku": 200, "left": 0}], replace=True)
+    node.import_file("numbers.csv")
+    assert node.all() == [{"sku": "A7", "left": 1}, {"sku": 200, "left": 9}]

@@ -15,7 +15,7 @@ from dataflow.stores.snapshot import Snapshot
 
 def require(shape: Shape, inputs: Sequence[Snapshot]) -> None:
     for source, need in zip(inputs, shape.needs, strict=False):
-        presence.require(source, *need)
+        presence.require(source, need.input_name, need.paths, need.picked)
 
 
 def divide(

@@ -10,7 +10,7 @@ from dataflow.errors import DataError
 from dataflow.records.values import family
 from dataflow.stores.snapshot import Snapshot
 
-Seen = set[tuple[Any, ...]]  # the position of an input, the place of a path among those that it needs, and a family
+Seen = set[tuple[Any, ...]]  # the position of an input, the place of a path among those that are compared, and a family
 
 
 def note(tally: Tally, at: int, columns: Iterable[list[Any]]) -> None:
@@ -36,7 +36,7 @@ def judge(shape: Shape, inputs: Sequence[Snapshot], seen: Seen) -> None:
 def typed_apart(shape: Shape, inputs: Sequence[Snapshot], seen: Seen) -> str:
     """What is wrong, if some CSV files of one input gave a key as 200 and others as "200"."""
     for at, (source, need) in enumerate(zip(inputs, shape.needs, strict=False)):
-        for place, path in enumerate(need.paths if source.guesses_types else ()):
+        for place, path in enumerate(need.compared if source.guesses_types else ()):
             if len(found := _families(seen, at, place)) > 1:
                 return (
                     f'the files of "{need.input_name}" give "{path}" as {" and as ".join(found)} values, which never '

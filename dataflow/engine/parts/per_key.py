@@ -44,7 +44,7 @@ def by_function(key: Callable[[Record], Any], compute: Callable[[Any, list[Recor
                 raise RecordFailure(record) from error
         return keys_of(found)
 
-    return PerKey(keys, lambda records: compute(key(records[0]), records))
+    return PerKey(keys, lambda records: compute(key(records[0].copy()), records))
 
 
 def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
@@ -56,7 +56,7 @@ def keyed(source: Snapshot, shape: PerKey, tally: Tally) -> Iterator[Keyed]:
         return
     for ids, batch in batches:
         keys = shape.keys(batch)
-        key_types.note(tally, 0, (column(batch, path) for path in shape.looks_at or ()))
+        key_types.note(tally, 0, (column(batch, path) for need in shape.needs for path in need.compared))
         tally.trail.note_keys(0, ids, keys)
         yield *tally.trail.wanted(keys, batch), None
 

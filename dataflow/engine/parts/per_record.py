@@ -11,7 +11,7 @@ from dataflow.engine.failures import RecordFailure, whole_on_failure
 from dataflow.engine.refreshing.trail import Traced
 from dataflow.engine.shapes import Part, PerRecord, Tally, Transform, outputs
 from dataflow.errors import DataError
-from dataflow.records.batches import WARM, Batches, as_record, cut
+from dataflow.records.batches import WARM, Batches, as_own_record, as_record, cut
 from dataflow.records.limits import within_limits
 from dataflow.records.values import Record
 from dataflow.stores.snapshot import Snapshot
@@ -45,7 +45,7 @@ def each(function: Callable[[Record], Any]) -> Transform:
                 else:
                     for made in outputs(result):
                         note(origin)
-                        yield as_record(made)
+                        yield as_record(made) if isinstance(result, list) else as_own_record(made)
             except Exception as error:
                 raise RecordFailure(record) from error
 

@@ -15,6 +15,7 @@ from dataflow.records.limits import MAX_VALUES, TOO_MANY
 from dataflow.records.query import Query
 from dataflow.records.values import Record
 from dataflow.stores.formats.packing import Source, check_unpacked
+from dataflow.stores.formats.parquet_pandas import Notes
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4_000_000
 _PICKED_RECORDS = 50_000
@@ -36,7 +37,7 @@ def schema_of(path: Path) -> Any:
     with suppress(pa.ArrowException, OSError, UnicodeError), path.open("rb") as stream:
         file = pq.ParquetFile(stream, arrow_extensions_enabled=True)
         schema = file.schema_arrow
-        return schema if len(set(schema.names)) == len(schema) and not _counted_index(file) else None
+        return schema if len(set(schema.names)) == len(schema) and not Notes(file) else None
     return None
 
 
@@ -76,38 +77,16 @@ def _batches(source: Source, fields: Sequence[str] | None, most: int = _BATCH_RE
             ends = list(accumulate(file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)))
             first = bisect_right(ends, start)
             at = ends[first - 1] if first else 0
-            columns, counted = _columns(file.schema_arrow.names, fields), _counted_index(file)
-            _refuse_periods(file.schema_arrow, columns)
-            for batch in file.iter_batches(1, range(first, len(ends)), columns):
-                for name, numbers in counted.items():
-                    batch = batch.append_column(name, pa.array(numbers[at : at + len(batch)], pa.int64()))
+            notes = Notes(file)
+            for batch in file.iter_batches(1, range(first, len(ends)), _columns(file.schema_arrow.names, fields)):
                 # A dictionary can repeat a long value in next to nothing, so only rows that were read tell their size.
                 fitting = _BATCH_BYTES * len(batch) // max(1, batch.nbytes)
                 file.reader.set_batch_size(max(1, min(fitting, 8 * len(batch), most)))
-                yield batch[max(0, start - at) : stop - at]
+                yield notes.applied(batch, at)[max(0, start - at) : stop - at]
                 if (at := at + len(batch)) >= stop:
                     return
     except (pa.ArrowException, UnicodeError) as error:
         raise DataError(f"this is not a whole Parquet file: {error}") from None
-
-
-def _counted_index(file: Any) -> dict[str, range]:
-    """pandas writes no column for a named index that runs in even steps, only a note."""
-    schema, found = file.schema_arrow, dict[str, range]()
-    with suppress(LookupError, TypeError, ValueError, OverflowError):  # the note is another program's, or there is none
-        for each in schema.pandas_metadata["index_columns"]:
-            if isinstance(each, dict) and isinstance(each["name"], str) and each["name"] not in schema.names:
-                numbers = range(each["start"], each["stop"], each["step"])
-                found |= {each["name"]: numbers} if len(numbers) == file.metadata.num_rows else {}
-    return found
-
-
-def _refuse_periods(schema: Any, columns: list[str] | None) -> None:
-    """They are stored as counts since 1970, which would pass for plain numbers."""
-    for each in schema:
-        kind = getattr(each.type, "extension_name", "").encode() or (each.metadata or {}).get(b"ARROW:extension:name")
-        if kind == b"pandas.period" and (columns is None or each.name in columns):
-            raise DataError(f'the column "{each.name}" holds pandas periods. Write it as text or as timestamps.')
 
 
 def _rows_in(source: Source, rows: int) -> tuple[int, int]:

@@ -24,6 +24,13 @@ if __name__ == "__main__":
         found: Any = importlib.import_module(module)
         for name in names:
             found = call(getattr(found, name), variables)
+        if inspect.iscoroutine(found):
+            import asyncio
+
+            asyncio.run(found)
+        elif inspect.isgenerator(found):
+            for _ in found:
+                pass
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename == __file__:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from datetime import datetime
 from secrets import token_hex
 from typing import Any
@@ -14,6 +13,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from dataflow.engine.sql.analysis import analyse
 from dataflow.engine.sql.text import MAX_CHARACTERS, TOO_DEEP, fault_of, statements_of, tokens_of
 from dataflow.errors import UsageError
+from dataflow.workflows.dig.differences import mend_for
 from dataflow.workflows.dig.files import Text
 from dataflow.workflows.dig.td_functions import Functions
 from dataflow.workflows.dig.templates import Filled, Variables, as_text, public
@@ -83,7 +83,7 @@ def _rewritten(tree: exp.Query, sql: Text, functions: Functions) -> str:
         _name_columns(select)
     room = MAX_CHARACTERS + 20 * len(sql)  # a rewriting may repeat its argument, and so double with each level
     for node in reversed(list(tree.walk(bfs=False))):  # arguments before their function
-        if mend := _DIFFERENCES.get(type(node)):
+        if mend := mend_for(node):
             room -= sum(_NODE_WEIGHT + len(each.name) for each in node.walk())
             node.replace(mend(node.copy()))
         elif isinstance(node, exp.Anonymous) and node.name.upper().startswith("TD_"):
@@ -94,39 +94,6 @@ def _rewritten(tree: exp.Query, sql: Text, functions: Functions) -> str:
         if room < 0:
             raise UsageError(TOO_DEEP)
     return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
-
-
-def _whole_units(node: exp.Expression) -> exp.Expression:
-    unit = exp.Literal.string(node.text("unit"))
-    return exp.Anonymous(this="date_sub", expressions=[unit, node.expression, node.this])
-
-
-def _null_unless_found(node: exp.Expression) -> exp.Expression:
-    return exp.case().when(exp.RegexpLike(this=node.this.copy(), expression=node.expression.copy()), node)
-
-
-def _null_past_the_end(node: exp.Expression) -> exp.Expression:
-    if not (node.args.get("delimiter") and node.args.get("part_index")):
-        raise UsageError("the call must be split_part(text, delimiter, index).")
-    parts = exp.Anonymous(this="string_split", expressions=[node.this, node.args["delimiter"]])
-    return exp.Anonymous(this="list_extract", expressions=[parts, node.args["part_index"]])
-
-
-def _numbered_groups(node: exp.Expression) -> exp.Expression:
-    if (new := node.args.get("replacement")) and new.is_string:
-        text = re.sub(r"\$(\d)|\\([^\\])|\\\\", lambda m: f"\\{m[1]}" if m[1] else m[2] or m[0], new.name)
-        node.set("replacement", exp.Literal.string(text))
-    return node
-
-
-# Where sqlglot's translation would give another result than Presto does.
-_DIFFERENCES: dict[type, Callable[[Any], exp.Expression]] = {
-    exp.Div: lambda node: exp.IntDiv(this=node.this, expression=node.expression),  # others still divide exactly
-    exp.DateDiff: _whole_units,
-    exp.RegexpExtract: _null_unless_found,
-    exp.RegexpReplace: _numbered_groups,
-    exp.SplitPart: _null_past_the_end,
-}
 
 
 def _name_columns(select: exp.Select) -> None:

@@ -22,6 +22,7 @@ _JAVA = {
     **{"a": "%p", "EEEE": "%A", "EEE": "%a", "E": "%a", "u": "%u", "DDD": "%j", "D": "%-j"},
 }
 _HAS_ZONE = r":\d\d(\.\d+)? ?(Z|[-+]\d[\d:]*|[A-Za-z_/]{3,})$"
+_COMPACT_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d"
 _MOST_PARTS = 10  # of a pattern, each of which repeats the time
 _UTC, _OPEN = exp.Literal.string("UTC"), exp.Null()
 
@@ -97,6 +98,8 @@ class Functions:
 
 def _seconds(value: Sql, zone: Sql) -> str:
     """Epoch seconds, from seconds or from text. Text that is no time is an error, where NULL would open a range."""
+    if value.is_number and re.fullmatch(_COMPACT_DAY, value.name):
+        raise UsageError(f"{value.name} could be a date or seconds. Write a date as '2016-05-02'.")
     if isinstance(value, exp.Null) or value.is_number or (isinstance(value, exp.Var) and value.name[:6] == "(CAST("):
         return f"CAST({_sql(value)} AS BIGINT)"
     if value.is_string and re.fullmatch(r"\d{4}|\d{8}", value.name):
@@ -105,7 +108,9 @@ def _seconds(value: Sql, zone: Sql) -> str:
     zoned = rf"CAST(regexp_replace({text}, ' ([-+]\d[\d:]*)$', '\1') AS TIMESTAMPTZ)"
     local = f"timezone({_quoted(_zone(zone))}, CAST({text} AS TIMESTAMP))"
     return (
-        rf"CAST(floor(CASE WHEN regexp_full_match({text}, '-?[\d.]+') THEN CAST({text} AS DOUBLE) "
+        f"CAST(floor(CASE WHEN typeof({_sql(value)}) = 'VARCHAR' AND regexp_full_match({text}, '{_COMPACT_DAY}') "
+        "THEN error('eight digits could be a date or seconds. Write a date as 2016-05-02.') "
+        rf"WHEN regexp_full_match({text}, '-?[\d.]+') THEN CAST({text} AS DOUBLE) "
         f"WHEN regexp_matches({text}, '{_HAS_ZONE}') THEN epoch({zoned}) ELSE epoch({local}) END) AS BIGINT)"
     )
 

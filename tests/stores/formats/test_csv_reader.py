@@ -305,10 +305,17 @@ def test_a_layout_that_could_be_misread_is_refused(load, content, message, optio
 
 
 @pytest.mark.parametrize(
-    "header", ["land,2019,2020", "land,1,2", ",0,1", "land,1/22/20,1/23/20", "land,1st,2nd", "land,5,total"]
+    "header",
+    """land,2019,2020 land,1,2 land,01,02 land,1.0,2.0 ,0,1 ,0.25,0.5 land,1/22/20,1/23/20 land,1st,2nd land,5,total
+    land,404,200 land,202412,202501 land,2,5 0,1,2""".split(),  # noqa: SIM905
 )
 def test_names_that_start_with_a_digit_can_be_a_header(load, header):
-    assert [list(record.values()) for record in load(f"{header}\nx,7,8\n")] == [["x", 7, 8]]
+    assert [list(record.values()) for record in load(f"{header}\nx,7,8\ny,4,3\n")] == [["x", 7, 8], ["y", 4, 3]]
+
+
+@pytest.mark.parametrize("content", ["city,0\na,2\nb,1\n", "0\n2\n1\n", "name,score\n\nann,NA\nbob,3\n"])
+def test_a_short_table_with_an_odd_header_is_whole(load, content):
+    assert len(load(content)) == 2
 
 
 def test_a_number_with_both_marks_has_one_reading(load):

@@ -59,6 +59,12 @@ def test_expressions_give_what_presto_and_treasure_data_give(project):
         "split_part('a,b', ',', 2)": "b",
         "split_part('a,b', ',', 3)": None,
         "cardinality(ARRAY[1, 2])": 2,
+        "hour(from_unixtime(t, 'Asia/Tokyo'))": 21,
+        "date_format(date_add('hour', 3, from_unixtime(t, 'Asia/Tokyo')), '%d %H')": "05 00",
+        "to_unixtime(from_unixtime(t, 'Asia/Tokyo'))": NOON,
+        "CAST(date_add('day', 1, DATE '2016-05-02') AS VARCHAR)": "2016-05-03",
+        "CAST(DATE '2016-05-02' - INTERVAL '1' DAY AS VARCHAR)": "2016-05-01",
+        "extract(DOW FROM DATE '2016-05-01')": 7,
         "date_format(from_unixtime(t), '%Y-%m-%d %H:%i')": "2016-05-04 12:30",
     }
     [row] = query(f"SELECT {', '.join(cases)} FROM (SELECT {NOON} AS t)")
@@ -108,8 +114,9 @@ def test_an_empty_table_gives_an_empty_result(project):
 def test_a_bound_that_is_no_time_never_opens_the_range(project):
     with pytest.raises(dataflow.DataError, match="soon"):
         query("SELECT TD_TIME_RANGE(1, 'soon', NULL)")
-    with pytest.raises(UsageError, match="a date or seconds"):
-        query("SELECT TD_TIME_RANGE(1, '20160502', NULL)")
+    for day in ("'20160502'", "20160502", "TD_TIME_FORMAT(TD_SCHEDULED_TIME(), 'yyyyMMdd')"):
+        with pytest.raises(dataflow.DataflowError, match="a date or seconds"):
+            query(f"SELECT TD_TIME_RANGE(1, {day}, NULL)")
 
 
 def test_a_value_in_a_units_quotes_is_only_a_unit(project):

@@ -102,6 +102,13 @@ def test_python_takes_variables_by_name_and_shares_the_project(dig):
     assert dataflow.data_node("t").all() == [{"n": 1, "day": "2016-05-02", "env": "b"}]
 
 
+@pytest.mark.parametrize(("start", "end"), [("async def", "return"), ("def", "yield")])
+def test_a_coroutine_or_a_generator_is_run(dig, project, start, end):
+    write("flow/tasks.py", f"{start} run():\n    open({str(project / 'ran')!r}, 'w').close()\n    {end}")
+    dig("+a:\n  py>: tasks.run")
+    assert (project / "ran").exists()
+
+
 def test_parallel_tasks_overlap_up_to_their_limit(dig, notes):
     run = dig(
         """

@@ -6,19 +6,16 @@ import csv
 import re
 from collections import Counter
 from contextlib import suppress
-from itertools import zip_longest
 from typing import NamedTuple
 
 from dataflow.errors import DataError
 from dataflow.records.values import show
+from dataflow.stores.formats.csv.headless import is_data, is_record, kinds_in
 
 SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 100
+_NO_NAMES = ("", "-", "NA", "N/A", "NULL")
 _QUOTED = re.compile(r'"[^"]*"?')
-# Years often head columns. Anything else that starts like a number or a date is data.
-_is_data = re.compile(r"\s*(?!(?:19|20)\d\d\s*$)[-+]?\d").match
-_is_number = re.compile(r"[-+]?\d++(?:[.,]\d++)?").fullmatch
-_is_moment = re.compile(r"\d[-+\d.,:/TZ ]{1,40}").fullmatch
 
 
 class Row(NamedTuple):
@@ -48,7 +45,7 @@ def find_separator(lines: list[str], usual: str) -> str:
     others = [separator for separator in SEPARATORS if separator in unquoted]
     tables = {separator: first_rows(lines, separator) for separator in (usual, *others)}
     best = max(tables, key=lambda separator: _fit(tables[separator]))
-    for other in tables.keys() - {best} if best == usual == "," else ():
+    for other in tables.keys() - {best} if best == usual == "," and ",\t" not in unquoted else ():
         if _is_regular(tables[other]) and (not _is_regular(tables[best]) or _fit(tables[other]) == _fit(tables[best])):
             raise DataError(f'its cells may be separated by "," or by {other!r}. Pass separator= to say which.')
     return best
@@ -64,17 +61,12 @@ def find_header(rows: list[Row]) -> Row:
         )
     if other := _rival(rows, header or first):
         raise DataError(f"line {other.line} may be the header: {show(other.cells)}. {_choice(other, header or first)}")
-    if header is None and _is_record(first, rows[1:]):
+    if header is None and is_record(first.cells, [row.cells for row in rows[1:]]):
         raise DataError(
             f"line {first.line} looks like a record, not a header: {show(first.cells)}. "
             f"Add a line of names above it, or pass header_line={first.line} if it is one."
         )
     return header or first
-
-
-def looks_like_data(row: Row) -> bool:
-    """Whether most of the row's cells are numbers or dates."""
-    return 2 * len(list(filter(_is_data, row.cells))) > len(row.cells)
 
 
 def _choice(one: Row, other: Row) -> str:
@@ -90,33 +82,13 @@ def _rival(rows: list[Row], header: Row) -> Row | None:
         return filled[0] if len(filled) > 1 else None
     if len(rows) > 2 and _are_apart(header, rows[1]) and not _are_apart(rows[1], rows[2]):
         names = rows[1].cells
-        if len(names) >= width > 1 and all(names) and not any(map(_is_data, names)) and _kinds(rows[2:]):
+        if (
+            len(names) >= width > 1
+            and not any(is_data(cell) or cell.upper() in _NO_NAMES for cell in names)
+            and kinds_in([row.cells for row in rows[2:]])
+        ):
             return rows[1]
     return None
-
-
-def _is_record(first: Row, below: list[Row]) -> bool:
-    """Whether it has a number or a date wherever the rows below do. Years, and 1, 2, 3, may head columns."""
-    cells = {at: cell.strip() for at, cell in enumerate(first.cells)}
-    kinds = _kinds(below)
-    mine = [cells.get(at, "") for at in kinds]
-    if len(mine) > 1 and mine[0].isdecimal() and mine == [str(int(mine[0][:9]) + at) for at in range(len(mine))]:
-        return False
-    return bool(kinds) and all(
-        _is_data(cell) and _kind(cell) in kinds[at] for at, cell in zip(kinds, mine, strict=True)
-    )
-
-
-def _kinds(rows: list[Row]) -> dict[int, set[str]]:
-    """For each column that holds only numbers or dates, the ways in which they are spelt."""
-    columns = enumerate(zip_longest(*(row.cells for row in rows), fillvalue=""))
-    found = {at: {_kind(cell) for cell in map(str.strip, column) if cell} for at, column in columns}
-    return {at: kinds for at, kinds in found.items() if kinds and "" not in kinds}
-
-
-def _kind(cell: str) -> str:
-    """Empty for text."""
-    return "number" if _is_number(cell) else re.sub(r"\d+", "9", cell) if _is_moment(cell) else ""
 
 
 def _is_regular(rows: list[Row]) -> bool:
@@ -137,7 +109,7 @@ def _header_below_title(rows: list[Row]) -> Row | None:
     width = _usual_width(rows)
     full = (row for row in rows if len(row.cells) >= width and all(cell.strip() for cell in row.cells[1:]))
     row = next(full, rows[0])
-    return None if row is rows[0] or any(map(_is_data, row.cells)) else row
+    return None if row is rows[0] or any(map(is_data, row.cells)) else row
 
 
 def _fit(rows: list[Row]) -> tuple[float, ...]:
@@ -156,4 +128,4 @@ def _has_title(rows: list[Row]) -> bool:
     above, below = rows[:at], rows[at + 1 :]
     if _are_apart(above[-1], header):
         return True
-    return all(len(row.cells) == 1 for row in above) and any(_is_data(cell) for row in below for cell in row.cells)
+    return all(len(row.cells) == 1 for row in above) and any(is_data(cell) for row in below for cell in row.cells)

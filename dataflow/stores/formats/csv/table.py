@@ -17,7 +17,8 @@ from dataflow.records.values import show
 from dataflow.stores.formats import text
 from dataflow.stores.formats.csv.cells import Cells, from_regular_lines, from_rows
 from dataflow.stores.formats.csv.formulas import unguard
-from dataflow.stores.formats.csv.layout import SEPARATORS, Row, find_header, find_separator, first_rows, looks_like_data
+from dataflow.stores.formats.csv.headless import looks_like_data
+from dataflow.stores.formats.csv.layout import SEPARATORS, Row, find_header, find_separator, first_rows
 from dataflow.stores.formats.csv.options import Options
 from dataflow.stores.formats.csv.writer import NO_COLUMNS
 from dataflow.stores.formats.packing import Source
@@ -61,7 +62,7 @@ class Table:
         header = (rows[0] if known else find_header(rows)) if rows else Row(self._skipped + 1, [])
         if rows and header is not rows[0]:
             self.warnings.append(f"the header is on line {header.line}, and the lines above it were skipped.")
-        if looks_like_data(header) and not known:
+        if looks_like_data(header.cells) and not known:
             self.warnings.append(f"line {header.line} looks like data, but was taken as the header.")
         self._skipped = header.line - 1
         cells, self._padded = self._header() if rows else ([], False)
