@@ -49,7 +49,6 @@ class Attempt:
         memory = to_save(build.memory)
         outcome = {"status": None, "producer": self._node["_id"], "run": run_id, "computed": datetime.now(UTC)}
         outcome |= {"began": self.facts.time, "inputs": self._inputs_as_read(), "rows": rows}
-        outcome |= {"inherited": self.facts.inherited}
         outcome |= {"pace": build.seconds / max(1, build.rows), "paced": build.rows}  # seconds a record, over so many
         return outcome | self.definition | {"memory": memory, "lineage": None}
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
+from decimal import localcontext
 from functools import partial
 from queue import SimpleQueue
 
@@ -114,7 +115,8 @@ def _take_steps(stepper: Stepper, steps: dict[str, Step], forced: set[ObjectId])
 
     def take(name: str, alone: bool) -> None:
         try:
-            stepper.take(nodes[name], steps[name], nodes[name]["_id"] in forced, alone)
+            with localcontext():
+                stepper.take(nodes[name], steps[name], nodes[name]["_id"] in forced, alone)
         finally:
             finished.put(name)
 

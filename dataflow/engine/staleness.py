@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import xxhash
@@ -35,7 +35,6 @@ class Facts(NamedTuple):
     target: str | None  # its version
     accumulates: bool
     time: float
-    inherited: str | None = None  # for a node that appends, a digest of the values of its ancestors' parameters
 
 
 def option_digests(node: Document, target: Document | None) -> dict[str, str]:
@@ -46,11 +45,6 @@ def option_digests(node: Document, target: Document | None) -> dict[str, str]:
         for name, value in (*node.items(), *values)
         if value is not None and (name == "_type" or not (name[0] == "_" or name in _NO_EFFECT_ON_OUTPUT))
     }
-
-
-def inherited(ancestors: Iterable[Document]) -> str | None:
-    values = sorted({repr(pair) for node in ancestors for pair in node.get("_values", {}).items()})
-    return xxhash.xxh3_64_hexdigest(repr(values).encode()) if values else None
 
 
 def reasons(now: Facts, state: Document) -> list[str]:
@@ -83,12 +77,6 @@ def _options_changed(now: Facts, state: Document) -> Iterator[str]:
         if state["options"].get(name) != now.options.get(name):
             what = f"parameter {name[1:]}" if name[0] == ":" else name if name == _SCHEMA else f"option {name}"
             yield f"its {what} changed"
-
-
-def _inherited_changed(now: Facts, state: Document) -> Iterator[str]:
-    """Two days may well give the same input, and each is to be appended."""
-    if now.inherited and state.get("inherited") not in (None, now.inherited):
-        yield "the parameters of its ancestors changed"
 
 
 def _code_changed(now: Facts, state: Document) -> Iterator[str]:
@@ -125,7 +113,6 @@ _REASONS: list[Callable[[Facts, Document], Iterator[str]]] = [
     _unfinished,
     _always,
     _options_changed,
-    _inherited_changed,
     _code_changed,
     _inputs_changed,
     _target_changed,

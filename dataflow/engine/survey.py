@@ -94,9 +94,9 @@ class Survey:
         adds = accumulates(node, self.graph.target(node))
         inputs = [[each["_id"], each["name"], self._version(each)] for each in self.graph.inputs(node)]
         target = node["data_node_id"] and self.versions[node["data_node_id"]]
-        ancestors = self.graph.with_ancestors(self.graph.parents(node)) if node["write"] == "append" else ()
-        options = staleness.option_digests(node, self.graph.target(node))
-        return staleness.Facts(node, options, code, inputs, target, adds, time.time(), staleness.inherited(ancestors))
+        return staleness.Facts(
+            node, staleness.option_digests(node, self.graph.target(node)), code, inputs, target, adds, time.time()
+        )
 
     def reasons(self, node: Document) -> list[str]:
         """Why the node is stale, its ancestors aside."""

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import atexit
 import sys
-from collections.abc import Iterable, Iterator
-from functools import partial
-from types import FunctionType
+from collections.abc import Iterable
 from typing import Any
 
 import bson
@@ -15,16 +13,14 @@ from bson import ObjectId
 
 from dataflow.catalog.catalog import Catalog, Document
 from dataflow.catalog.definitions import subject
-from dataflow.code.bytecode import summarize
+from dataflow.code import loops
 from dataflow.code.capture import Code, retake
-from dataflow.code.places import closure, layers, without_node
 from dataflow.errors import DataflowError, about
 from dataflow.stores.mongodb.client import driver_errors
 
 _live: dict[ObjectId, tuple[Catalog, Document, dict[str, Any]]] = {}
 _taken_again: set[ObjectId] = set()
-_variables: dict[ObjectId, dict[Any, Any]] = {}  # those that each node's code uses, as they were at its definition
-_latest: dict[Any, Any] = {}  # and as they were at the last definition that used them
+_variables: dict[ObjectId, list[loops.Variable]] = {}  # of each node's code, as they were at its definition
 
 
 def stored_digest(codes: dict[str, Code]) -> str:
@@ -40,8 +36,8 @@ def remember(catalog: Catalog, node: Document, objects: dict[str, Any]) -> None:
     _taken_again.discard(node["_id"])
     if copied:
         _live[node["_id"]] = catalog, node, copied
-        _variables[node["_id"]] = dict(pair for obj in copied.values() for pair in _variables_of(obj))
-        _latest.update(_variables[node["_id"]])
+        typed = any(code["origin"] == "prompt" for code in node["_code"].values())
+        _variables[node["_id"]] = [] if typed else loops.noted(copied.values())
         # Last in, first out: this must run before the catalog's connection is closed.
         atexit.unregister(_complete_copies)
         atexit.register(_complete_copies)
@@ -63,31 +59,13 @@ def take_again(nodes: Iterable[Document]) -> None:
             del _live[node["_id"]]
             continue
         _taken_again.add(node["_id"])
-        if _has_moved_on(node):
-            continue
-        with about(subject(node)):
+        with about(subject(node)), loops.rewound(_variables[node["_id"]]):
             codes = {**node["_code"], **{name: retake(node["_code"][name], obj) for name, obj in objects.items()}}
         if codes != node["_code"]:
             changes = {"_code": codes, "_stored": stored_digest(codes)}
             catalog.nodes.update_one({"_id": node["_id"], "_stored": node["_stored"]}, {"$set": changes})
             node.update(changes)
             known.update(changes)
-
-
-def _variables_of(obj: Any) -> Iterator[tuple[Any, Any]]:
-    for function in layers(obj.func if isinstance(obj, partial) else without_node(obj)):
-        if isinstance(function, FunctionType):
-            code, names = function.__code__, function.__globals__
-            cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-            yield from (((id(names), name), names[name]) for name in summarize(code).globals if name in names)
-            yield from ((id(cells[name]), value) for name, value in closure(function).items())
-
-
-def _has_moved_on(node: Document) -> bool:
-    """Whether a file has given one of the node's variables another value for a later node, as a loop does."""
-    if any(code.get("missing") or code["origin"] == "prompt" for code in node["_code"].values()):
-        return False
-    return any(_latest[variable] is not value for variable, value in _variables[node["_id"]].items())
 
 
 def _complete_copies() -> None:

@@ -28,6 +28,7 @@ def events(request, project, monkeypatch):
     ("query", "expected"),
     [
         ("SELECT max(meta.n), count(meta.city), min(upper(e.meta.city)) FROM events e", [10, 2, "OSLO"]),
+        ("SELECT max(meta.n) FROM events AS meta", [10]),
         ("SELECT id FROM events ORDER BY meta.n DESC LIMIT 1", [2]),
         ("SELECT id FROM events WHERE Meta['city'] = 'Oslo'", [1]),
         ("SELECT len(items), items[1].sku, len(tags), tags[1] FROM events WHERE id = 1", [2, "a", 2, "x"]),

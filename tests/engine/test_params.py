@@ -281,10 +281,10 @@ def test_the_command_line_takes_and_shows_parameters(run):
     assert "NAME:VALUE" in run("plan", "fetch", "-p", "day=2016-05-02", status=2).stderr
 
 
-def test_a_backfill_appends_each_day_even_if_two_give_the_same_records():
+def test_a_node_that_declares_the_day_appends_each_even_if_two_give_the_same_records():
     orders = holding("orders", [{"day": day, "item": "tea"} for day in (2, 3)])
     daily = SqlQueryNode.create("daily", query=f"SELECT item FROM {orders.name} WHERE day = day(:day)", params=DAY)
-    sold = MapNode.create("sold", dependency_ids=[daily], function=dict, write="append")
+    sold = MapNode.create("sold", dependency_ids=[daily], function=lambda sale: sale, write="append", params=DAY)
     sold.compute(params={"day": "2016-05-02..2016-05-03"})
     assert sold.count() == 2
     assert not sold.is_stale(MAY_3)

@@ -294,11 +294,14 @@ def test_the_history_keeps_no_token_from_the_environment(numbers, monkeypatch, r
 @pytest.mark.parametrize("indent", ["", "    "], ids=["globals", "in a function"])
 def test_each_node_of_a_scripts_loop_keeps_its_own_value(numbers, run, indent):
     lines = [
+        "wanted = {}",
         "for n in (1, 2):",
-        "    dataflow.map('numbers', name=f'is_{n}')(lambda record: record if record['n'] == n else None)",
+        "    dataflow.map('numbers', name=f'is_{n}')(lambda record: record if record['n'] == wanted[n] else None)",
+        "wanted.update({1: 1, 2: 2})",
         "limit = 0",
         "dataflow.map('numbers', name='late')(lambda record: record if record['n'] == limit else None)",
         "limit = 3",
+        "dataflow.map('numbers', name='later')(lambda record: {'limit': limit})",
     ]
     body = "\n".join(indent + line for line in lines)
     Path("loop.py").write_text(

@@ -24,7 +24,7 @@ def worked_on(tree: exp.Query) -> frozenset[str]:
     for column in tree.find_all(exp.Column):
         names = [part.name.lower() for part in column.parts]
         *outer, path = accumulate(names[len(names) > 1 and names[0] in tables :], "{}.{}".format)
-        found.update(outer)
+        found.update(outer, names[:1] if len({*names[:2]}) > 1 else ())  # a field may have its table's name
         user: Any = column.parent
         while isinstance(user, (*_HANDING_ON, *_IN_WINDOWS, exp.ArrayAgg)):
             user = user.parent

@@ -19,7 +19,7 @@ class Notes:
                     numbers = range(each["start"], each["stop"], each["step"])
                     self._counted |= {each["name"]: numbers} if len(numbers) == file.metadata.num_rows else {}
             for each in schema.pandas_metadata["columns"]:
-                if each["numpy_type"].startswith("period["):
+                if each["numpy_type"].startswith("period[") and _counts(schema.field(each["field_name"]).type):
                     self._periods[each["field_name"]] = each["numpy_type"].removeprefix("period[")[:-1]
 
     def __bool__(self) -> bool:
@@ -43,3 +43,8 @@ class Notes:
         except (ImportError, ValueError) as error:
             raise DataError(f'the column "{name}" holds periods, which only pandas can read: {error}.') from None
         return list(map(texts.get, counts))
+
+
+def _counts(kind: Any) -> bool:
+    """Another tool may have changed the column, and kept the note."""
+    return str(getattr(kind, "storage_type", kind)) == "int64"

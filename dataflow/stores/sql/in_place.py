@@ -39,7 +39,9 @@ def replace_rows(dataset: SqlDataset, session: Session, staged: Table, layout: L
     with dataset.fitted(session, wanted if filled else None, first=empty) as changes:
         if session.transactional_ddl:
             columns.drop(session, old, vanished, dataset.indexes)
-        as_staged = not filled or _copy(changes, staged, wanted)
+        left_to_server = {*old.generated, *old.required}  # where no record has a value
+        given = [each for each in wanted if each.kind != NULL or each.name not in left_to_server]
+        as_staged = not filled or _copy(changes, staged, given)
         kept = {name: each for name, each in changes.table.columns.items() if name not in vanished}
         version = version_of(session, changes.table._replace(columns=kept))
     if not session.transactional_ddl:

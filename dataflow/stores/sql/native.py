@@ -35,7 +35,7 @@ class NativeQuery:
         def read() -> Fetched:
             with self._prepared() as (session, query, columns):
                 session.run(session.begin_snapshot)
-                yield from fetched(session, query, columns)
+                yield from fetched(session, session.in_full(query, columns, self.ordered), columns)
                 session.run("ROLLBACK")
 
         return unhurried(read())
@@ -63,9 +63,6 @@ def _source(session: Session, dataset: Dataset, named: Sequence[str]) -> str:
     """A hidden `_id` stays hidden, and an input that has never had records has whatever columns are looked for."""
     table = session.describe(dataset.name)
     if table and table.columns:
-        picks = {session.selected(each): session.quote(name) for name, each in table.columns.items()}
-        if table.made_ids or list(picks) != list(picks.values()):
-            return f"(SELECT {', '.join(map(' AS '.join, picks.items()))} FROM {table.path})"
-        return table.path
+        return f"(SELECT {session.listed(table.columns)} FROM {table.path})" if table.made_ids else table.path
     layout = dict.fromkeys(named, NULL) | declared_layout(dataset.schema)
     return f"(SELECT {', '.join(f'NULL AS {session.quote(name)}' for name in layout) or 1} LIMIT 0)"

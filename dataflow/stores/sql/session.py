@@ -74,6 +74,10 @@ class Session(Dialect):
     @abstractmethod
     def result_columns(self, query: str) -> list[Column]: ...
 
+    def in_full(self, query: str, columns: Sequence[Column], ordered: bool) -> str:
+        """The query, such that the server sends every digit."""
+        return query
+
     @abstractmethod
     def sort_terms(self, table: Table, column: Column, descending: bool) -> str | None:
         """What sorts a comparable column as `rank` does. None if the server cannot."""

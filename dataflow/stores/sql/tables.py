@@ -32,6 +32,7 @@ class Table(NamedTuple):
     stored: bool = True  # it is no view
     storage: Any = None  # what else changes when older transactions can no longer read the rows
     generated: tuple[str, ...] = ()  # the columns that the server works out from others
+    required: tuple[str, ...] = ()  # those that hold no null
     undoes: bool = True  # whether its engine has transactions
 
     @property

@@ -9,19 +9,22 @@ from typing import Any
 from sqlglot import exp
 
 from dataflow.errors import UsageError
+from dataflow.workflows.dig.td_functions import zone_name
 
 Mend = Callable[[Any], exp.Expression]
 _MOVING = (exp.DateAdd, exp.Add, exp.Sub)
-_LOCAL = (exp.TimeToStr, exp.Extract, exp.Cast, exp.Date, exp.TimestampTrunc, exp.Year, exp.Quarter, exp.Month, exp.Day)
-_PARTS = (exp.WeekOfYear, exp.DayOfYear, exp.DayOfMonth, exp.DayOfWeekIso, exp.Hour, exp.Minute)
+_LOCAL = (exp.TimeToStr, exp.Date, exp.Year, exp.Quarter, exp.Month, exp.WeekOfYear, exp.Day, exp.Hour, exp.Minute)
+_DAYS = (exp.DayOfYear, exp.DayOfMonth, exp.DayOfWeekIso)
 
 
 def mend_for(node: Any) -> Mend | None:
     """What gives the expression that is to take its place. Its arguments have been mended."""
-    if isinstance(node, exp.UnixToTime) and node.args.get("zone"):
+    if _is_zoned(node):
         return _in_its_zone if _is_read_locally(node) else None
-    if isinstance(node, _MOVING):
-        return (lambda moved: exp.cast(moved, "date")) if _moves_a_date(node) else None
+    if isinstance(node, exp.TimestampTrunc) and _is_zoned(node.this):
+        return _truncated_in_its_zone
+    if _is_move(node) and _is_date(node.this) and re.match("(?i)day|week|month|quarter|year", _unit(node)):
+        return lambda moved: exp.cast(moved, "date")
     return _BY_KIND.get(type(node))
 
 
@@ -48,25 +51,47 @@ def _numbered_groups(node: exp.Expression) -> exp.Expression:
     return node
 
 
+def _is_zoned(node: Any) -> bool:
+    return isinstance(node, exp.UnixToTime) and bool(node.args.get("zone"))
+
+
 def _is_read_locally(node: Any) -> bool:
-    """Whether the hour, the day or the like is taken from it. Elsewhere only the moment counts."""
+    """Whether only the hour, the day or the like is taken from it. Elsewhere the moment counts."""
     user = node.parent
-    while isinstance(user, (*_MOVING, exp.Paren, exp.Max, exp.Min)):
+    while isinstance(user, exp.Paren | exp.Max | exp.Min | exp.TimestampTrunc) or _is_move(user):
         user = user.parent
-    if isinstance(user, exp.TimestampTrunc) and isinstance(user.parent, exp.TimeToUnix):
-        raise UsageError("to_unixtime would lose the zone of this from_unixtime. Use TD_DATE_TRUNC.")
-    return isinstance(user, (*_LOCAL, *_PARTS))
+    if isinstance(user, exp.Extract):
+        return not re.match("(?i)epoch|timezone", user.name)
+    return isinstance(user, (*_LOCAL, *_DAYS)) or _is_date(user)
 
 
 def _in_its_zone(node: exp.Expression) -> exp.Expression:
-    moment = exp.Anonymous(this="to_timestamp", expressions=[node.this])
-    return exp.Anonymous(this="timezone", expressions=[node.args["zone"], moment])
+    return _shifted(node, exp.Anonymous(this="to_timestamp", expressions=[node.this]))
 
 
-def _moves_a_date(node: Any) -> bool:
-    start = node.this
-    is_date = isinstance(start, exp.Date | exp.CurrentDate) or (isinstance(start, exp.Cast) and start.is_type("date"))
-    return is_date and (isinstance(node, exp.DateAdd) or isinstance(node.expression, exp.Interval))
+def _truncated_in_its_zone(node: exp.Expression) -> exp.Expression:
+    zoned = node.this.copy()
+    node.set("this", _in_its_zone(node.this))
+    return _shifted(zoned, node)
+
+
+def _shifted(zoned: exp.Expression, time: exp.Expression) -> exp.Expression:
+    """A moment becomes the local time, and a local time the moment."""
+    zone = zoned.args["zone"]
+    known = exp.Literal.string(zone_name(zone)) if zone.is_string else zone.copy()
+    return exp.Anonymous(this="timezone", expressions=[known, time])
+
+
+def _is_move(node: Any) -> bool:
+    return isinstance(node, exp.DateAdd) or (isinstance(node, _MOVING) and isinstance(node.expression, exp.Interval))
+
+
+def _unit(move: Any) -> str:
+    return (move if isinstance(move, exp.DateAdd) else move.expression).text("unit")
+
+
+def _is_date(node: Any) -> bool:
+    return isinstance(node, exp.Date | exp.CurrentDate) or (isinstance(node, exp.Cast) and node.is_type("date"))
 
 
 def _sunday_is_seven(node: exp.Expression) -> exp.Expression:

@@ -106,7 +106,7 @@ def _seconds(value: Sql, zone: Sql) -> str:
         raise UsageError(f"'{value.name}' could be a date or seconds. Write a date as '2016-05-02'.")
     text = f"CAST({_sql(value)} AS TEXT)"
     zoned = rf"CAST(regexp_replace({text}, ' ([-+]\d[\d:]*)$', '\1') AS TIMESTAMPTZ)"
-    local = f"timezone({_quoted(_zone(zone))}, CAST({text} AS TIMESTAMP))"
+    local = f"timezone({_quoted(zone_name(zone))}, CAST({text} AS TIMESTAMP))"
     return (
         f"CAST(floor(CASE WHEN typeof({_sql(value)}) = 'VARCHAR' AND regexp_full_match({text}, '{_COMPACT_DAY}') "
         "THEN error('eight digits could be a date or seconds. Write a date as 2016-05-02.') "
@@ -120,11 +120,11 @@ def _start(unit: str, seconds: str, zone: Sql, shift: int = 0) -> str:
     start = f"CAST(date_trunc('{unit}', {_local(seconds, zone)}) AS TIMESTAMP)"
     if length := {"hour": 3600, "minute": 60, "second": 1}.get(unit):  # a local hour can come twice
         return f"CAST(epoch({start}) - {_offset(seconds, zone)} + {shift * length} AS BIGINT)"
-    return f"CAST(epoch(timezone({_quoted(_zone(zone))}, {start} + INTERVAL '{shift} {unit}')) AS BIGINT)"
+    return f"CAST(epoch(timezone({_quoted(zone_name(zone))}, {start} + INTERVAL '{shift} {unit}')) AS BIGINT)"
 
 
 def _local(seconds: str, zone: Sql) -> str:
-    return f"timezone({_quoted(_zone(zone))}, to_timestamp(CAST({seconds} AS DOUBLE)))"
+    return f"timezone({_quoted(zone_name(zone))}, to_timestamp(CAST({seconds} AS DOUBLE)))"
 
 
 def _offset(seconds: str, zone: Sql) -> str:
@@ -135,14 +135,14 @@ def _zone_text(letters: str, offset: str, zone: Sql) -> str:
     colon = ":" * (letters == "XXX")
     sign, size = f"CASE WHEN {offset} < 0 THEN '-' ELSE '+' END", f"abs({offset})"
     digits = f"printf('%s%02d{colon}%02d', {sign}, {size} // 3600, {size} // 60 % 60)"
-    seasons = [datetime(2020, month, 1, tzinfo=clock.zone(_zone(zone))) for month in (1, 7)]
+    seasons = [datetime(2020, month, 1, tzinfo=clock.zone(zone_name(zone))) for month in (1, 7)]
     names = {(each.utcoffset() or timedelta()).total_seconds(): each.tzname() for each in seasons}
     special = names if letters == "z" else {0.0: "Z"} if letters == "XXX" else {}
     cases = " ".join(f"WHEN {seconds:.0f} THEN '{name}'" for seconds, name in special.items())
     return f"CASE {offset} {cases} ELSE {digits} END" if cases else digits
 
 
-def _zone(zone: Sql) -> str:
+def zone_name(zone: Sql) -> str:
     name = _literal(zone, "the time zone")
     if hours := re.fullmatch(r"([-+]\d\d):?00", name):
         name = f"Etc/GMT{-int(hours[1]):+}"

@@ -43,6 +43,13 @@ def test_a_null_is_not_replaced_by_the_columns_default(store, sql, key):
     assert node.all() == [{"id": 1, "status": None, "n": None, "other": 8}]
 
 
+def test_a_column_that_holds_no_null_is_left_to_the_server(store, sql):
+    sql("CREATE TABLE t (id serial PRIMARY KEY, n int NOT NULL DEFAULT 7, name text)")
+    node = DataNode.create("t", **store)
+    node.add([{"id": None, "n": None, "name": "a"}], replace=True)
+    assert node.all() == [{"id": 1, "n": 7, "name": "a"}]
+
+
 def test_an_upsert_leaves_a_generated_column_to_the_server_and_takes_a_float_for_a_decimal(store, sql):
     gross = "gross decimal(9,2) GENERATED ALWAYS AS (net * 2) STORED"
     sql(f"CREATE TABLE t (id int PRIMARY KEY, net decimal(9,2), {gross})")
@@ -60,9 +67,10 @@ def test_mysqls_own_types_keep_their_values(store, sql):
     node = DataNode.create("t", **store)
     node.add(records := [{"id": 0, "f": 1234567.0, "big": 2**64 - 1}])
     assert node.all() == dataflow.query("FROM t") == records
-    native = SqlQueryNode.create("native", engine="native", query="SELECT f FROM t")
+    native = SqlQueryNode.create("native", engine="native", query="SELECT f FROM t USE INDEX (PRIMARY) ORDER BY f DESC")
+    node.add([{"f": 2.0}, {"f": 2e6}])
     native.compute()
-    assert native.all() == [{"f": 1234567.0}]
+    assert native.all() == [{"f": 2e6}, {"f": 1234567.0}, {"f": 2.0}]
 
 
 @mysql

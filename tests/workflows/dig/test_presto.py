@@ -64,6 +64,11 @@ def test_expressions_give_what_presto_and_treasure_data_give(project):
         "to_unixtime(from_unixtime(t, 'Asia/Tokyo'))": NOON,
         "CAST(date_add('day', 1, DATE '2016-05-02') AS VARCHAR)": "2016-05-03",
         "CAST(DATE '2016-05-02' - INTERVAL '1' DAY AS VARCHAR)": "2016-05-01",
+        "hour(from_unixtime(t, '+09:00'))": 21,
+        "to_unixtime(date_trunc('day', from_unixtime(t, 'Asia/Tokyo')))": seconds("2016-05-04T00:00+09:00"),
+        "date_diff('minute', date_trunc('hour', from_unixtime(t, 'Asia/Tokyo')), from_unixtime(t))": 30,
+        "extract(hour FROM from_unixtime(t, 'Asia/Tokyo') - from_unixtime(t - 3600))": 1,
+        "hour(DATE '2016-05-02' + INTERVAL '3' HOUR)": 3,
         "extract(DOW FROM DATE '2016-05-01')": 7,
         "date_format(from_unixtime(t), '%Y-%m-%d %H:%i')": "2016-05-04 12:30",
     }

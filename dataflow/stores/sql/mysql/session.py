@@ -63,8 +63,10 @@ class MysqlSession(MysqlDialect, Session):
         made_ids = any((row[0], row[8]) == (ID, MADE_ID) for row in rows) and stored
         columns = {row[0]: described_column(row, bool(signed)) for row in rows if not (made_ids and row[0] == ID)}
         key = tuple(row[0] for row in rows if row[4] == "PRI" and stored)
-        more = tuple(row[0] for row in rows if re.search("(VIRTUAL|STORED) GEN", row[6])), engine not in _CANNOT_UNDO
-        return Table(path, signed[1] if signed else "other", columns, made_ids, key, bool(signed), stored, name, *more)
+        table = Table(path, signed[1] if signed else "other", columns, made_ids, key, bool(signed), stored, name)
+        generated = tuple(row[0] for row in rows if re.search("(VIRTUAL|STORED) GEN", row[6]))
+        required = tuple(row[0] for row in rows if row[3] == "NO")
+        return table._replace(generated=generated, required=required, undoes=engine not in _CANNOT_UNDO)
 
     def tables(self, prefix: str) -> list[str]:
         schema, start = self._place(prefix)
@@ -93,6 +95,12 @@ class MysqlSession(MysqlDialect, Session):
         rows = self.run(f"SHOW FULL COLUMNS FROM {self.quote(_SPARE)}").all()
         self.run(f"DROP TEMPORARY TABLE {self.quote(_SPARE)}")
         return [described_column(row, True) for row in rows]
+
+    def in_full(self, query: str, columns: Sequence[Column], ordered: bool) -> str:
+        """MySQL keeps the order of a lone subquery, and MariaDB does not."""
+        if not any(each.type == "float" for each in columns) or (ordered and self.mariadb):
+            return query
+        return f"SELECT {', '.join(map(self.selected, columns))} FROM ({query}) q"
 
     def sort_terms(self, table: Table, column: Column, descending: bool) -> str | None:
         name = self.exact(column)

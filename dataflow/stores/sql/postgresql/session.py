@@ -16,7 +16,7 @@ _SCANS = "; ".join(f"SET LOCAL enable_{plan} = {{0}}" for plan in ("seqscan", "h
 _DESCRIBE = """
 SELECT t.oid, t.nspname, t.relkind, pg_relation_filenode(t.oid), obj_description(t.oid, 'pg_class'), a.attname,
     format_type(a.atttypid, a.atttypmod), col_description(t.oid, a.attnum), a.attnum = ANY(i.indkey),
-    a.attgenerated <> ''
+    a.attgenerated <> '', a.attnotnull
 FROM (
     SELECT c.oid, nspname, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relname = {name} AND nspname = ANY({schemas}) AND relkind IN ('r', 'p', 'v', 'm', 'f')
@@ -64,8 +64,9 @@ class PostgresSession(PostgresDialect, Session):
         made_ids = any((row[5], row[7]) == (ID, MADE_ID) for row in rows)
         columns = {row[5]: described_column(*row[5:7]) for row in rows if row[5] and not (made_ids and row[5] == ID)}
         key, ours = tuple(row[5] for row in rows if row[8]), made_ids or comment == MADE_ID
-        generated = tuple(row[5] for row in rows if row[9])
-        return Table(self.quote(schema, bare), str(oid), columns, made_ids, key, ours, relkind in "rp", file, generated)
+        table = Table(self.quote(schema, bare), str(oid), columns, made_ids, key, ours, relkind in "rp", file)
+        generated, required = (tuple(row[5] for row in rows if row[at]) for at in (9, 10))
+        return table._replace(generated=generated, required=required)
 
     def tables(self, prefix: str) -> list[str]:
         schema, start = split_name(prefix)
